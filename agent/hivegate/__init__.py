@@ -1,0 +1,1 @@
+"""Hivegate: packets to alerts."""

@@ -1,0 +1,1 @@
+"""How models are made: networks, exporters and the traffic generator."""
