@@ -1,0 +1,100 @@
+"""`manifest.json`: what a bundle says about itself. Checked by hand, since a validation library is slow to import."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from hivegate_models.columns import Column
+
+FORMAT_VERSION = 1
+NETWORKS = ("flow", "names")
+_LARGEST_FLOAT32 = 3.4e38
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """The description of a model. Constructing one raises ValueError if it makes no sense."""
+
+    network: str
+    columns: tuple[Column, ...]
+    """The inputs of a flow network, in order. Empty for the name network."""
+    classes: tuple[str, ...]
+    thresholds: dict[str, float]
+    figures: dict[str, Any]
+    """Free JSON: what the maker measured."""
+
+    def __post_init__(self) -> None:
+        _require(self.network in NETWORKS, f"network must be {' or '.join(NETWORKS)}")
+        _require(bool(self.columns) == (self.network == "flow"), "a flow network, and no other, must list columns")
+        _require(
+            all(
+                _is_text(c.name) and _is_text(c.unit) and _is_number(c.ceiling) and c.ceiling > 0 for c in self.columns
+            ),
+            "each column needs a name, a unit and a positive ceiling",
+        )
+        _require(
+            all(map(_is_text, self.classes)) and len(set(self.classes)) == len(self.classes) >= 2,
+            "classes must be two or more different names",
+        )
+        _require(
+            isinstance(self.thresholds, dict) and all(map(_is_number, self.thresholds.values())),
+            "thresholds must map names to finite numbers",
+        )
+        _require(isinstance(self.figures, dict), "figures must be an object")
+
+
+class NewerFormatError(ValueError):
+    """The manifest is not damaged, but this release cannot know what it means."""
+
+
+def dump_manifest(manifest: Manifest, digests: dict[str, str]) -> bytes:
+    """The file's bytes. `digests` holds the SHA-256 of each other file of the bundle."""
+    document = {
+        "format": FORMAT_VERSION,
+        "network": manifest.network,
+        "classes": manifest.classes,
+        "thresholds": manifest.thresholds,
+        "columns": [column._asdict() for column in manifest.columns],
+        "figures": manifest.figures,
+        "sha256": dict(sorted(digests.items())),
+    }
+    return json.dumps(document, indent=2, allow_nan=False).encode() + b"\n"
+
+
+def parse_manifest(content: bytes) -> tuple[Manifest, dict[str, str]]:
+    """The inverse of `dump_manifest`. Raises ValueError, whatever is wrong."""
+    try:
+        document = json.loads(content)
+        if document["format"] > FORMAT_VERSION:
+            raise NewerFormatError(f"has format {document['format']} and this release reads format {FORMAT_VERSION}")
+        digests = dict(document["sha256"])
+        _require(
+            all(re.fullmatch(r"[a-z_]+\.[a-z]+", name) for name in digests),
+            "files must have plain names inside the bundle's folder",
+        )
+        manifest = Manifest(
+            network=document["network"],
+            columns=tuple(Column(**column) for column in document["columns"]),
+            classes=tuple(document["classes"]),
+            thresholds=document["thresholds"],
+            figures=document["figures"],
+        )
+    except KeyError as error:
+        raise ValueError(f"{error} is missing") from error
+    except (TypeError, RecursionError) as error:
+        raise ValueError("a field has the wrong type") from error
+    return manifest, digests
+
+
+def _require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and value.isprintable()
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < _LARGEST_FLOAT32

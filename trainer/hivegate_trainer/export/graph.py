@@ -1,0 +1,66 @@
+"""A quantised forward pass, in the few operations that every model format has.
+
+Quantised values are whole numbers in one byte. All real scales are folded into `Quantise` and `Affine`, so a writer
+does no arithmetic of its own, and a matrix product is exact whatever the batch, the runtime or the processor.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind = Literal["float", "signed", "unsigned"]
+"""What a value holds: float32, whole numbers from -128 to 127, or whole numbers from 0 to 255."""
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A matrix with one row for each row of the batch."""
+
+    width: int
+    kind: Kind = "float"
+    step: float = 1.0
+    """What one unit of a quantised value stands for. Layers keep track of it; writers ignore it."""
+
+
+@dataclass(frozen=True)
+class Quantise:
+    """round(source / step), saturated."""
+
+    source: Value
+    step: float
+
+
+@dataclass(frozen=True)
+class Affine:
+    """(source @ weights + bias) * scales, of a quantised source; rounded and saturated unless the result is float."""
+
+    source: Value
+    weights: NDArray[np.int8]
+    bias: NDArray[np.int32]
+    scales: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Softmax:
+    source: Value
+
+
+Operation = Quantise | Affine | Softmax
+
+
+@dataclass
+class Graph:
+    """Operations in the order in which they run. The last one gives the output."""
+
+    source: Value
+    operations: list[tuple[Value, Operation]] = field(default_factory=list)
+
+    def add(self, operation: Operation, result: Value) -> Value:
+        self.operations.append((result, operation))
+        return result
+
+    @property
+    def result(self) -> Value:
+        return self.operations[-1][0]

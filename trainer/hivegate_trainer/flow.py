@@ -1,0 +1,105 @@
+"""The flow network: dense layers over encoded rows."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate_models.bundle import Bundle
+from hivegate_models.columns import Column
+from hivegate_models.manifest import Manifest
+from hivegate_trainer.export.formats import write_models
+from hivegate_trainer.export.graph import Value
+from hivegate_trainer.layers import Dense, Dropout, Layer, Noise
+from hivegate_trainer.network import Network
+from hivegate_trainer.training import fit, shuffled_batches
+
+_BATCH_ROWS = 512
+_SAMPLES_PER_CLASS = 16
+# Bounds the logits, so that a class without rows is not pushed beyond the reach of later training.
+_SMOOTHING = 1e-3
+
+
+def train_flow_network(
+    encoded: NDArray[np.float32],
+    labels: NDArray[np.integer[Any]],
+    *,
+    classes: int,
+    hidden: Sequence[int] = (64, 64),
+    weights: NDArray[np.float32] | None = None,
+    epochs: int = 10,
+    seed: int = 0,
+    rate: float = 5e-3,
+    weight_decay: float = 0.02,
+    noise: float = 0.01,
+    dropout: float = 0.0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Network:
+    """Train a new network. `noise` (a standard deviation) and `dropout` (a share) both act on the inputs."""
+    if not 0 < len(encoded) == len(labels) or labels.min() < 0 or labels.max() >= classes:
+        raise ValueError(f"training needs rows, each with a label from 0 to {classes - 1}")
+    rng = np.random.default_rng(seed)
+    widths = (encoded.shape[1], *hidden)
+    layers: list[Layer] = [Dropout(dropout), Noise(noise)]
+    layers += [Dense.random(inputs, outputs, rng, relu=True) for inputs, outputs in pairwise(widths)]
+    network = Network([*layers, Dense.random(widths[-1], classes, rng, relu=False)])
+    fit(
+        network,
+        shuffled_batches(encoded, labels, np.ones(len(labels)) if weights is None else weights, _BATCH_ROWS, rng),
+        steps=epochs * math.ceil(len(labels) / _BATCH_ROWS),
+        rng=rng,
+        rate=rate,
+        weight_decay=weight_decay,
+        smoothing=_SMOOTHING,
+        progress=progress,
+    )
+    return network
+
+
+def load_flow_network(bundle: Bundle) -> Network:
+    """The float network of a bundle."""
+    arrays = bundle.arrays("weights")
+    depth = len(arrays) // 2
+    return Network([Dense(arrays[f"{n}.weights"], arrays[f"{n}.bias"], relu=n < depth - 1) for n in range(depth)])
+
+
+def save_flow_bundle(
+    path: Path | str,
+    network: Network,
+    *,
+    columns: Sequence[Column],
+    classes: Sequence[str],
+    thresholds: Mapping[str, float],
+    calibration: NDArray[np.float32],
+    figures: Mapping[str, Any],
+) -> Bundle:
+    """Quantise a network and write its bundle. `calibration` holds encoded rows of every kind that it will meet."""
+    scores = network.predict(calibration)
+    if not len(calibration) or (calibration.shape[1], scores.shape[1]) != (len(columns), len(classes)):
+        raise ValueError("saving needs calibration rows, and as many columns and classes as the network has")
+    manifest = Manifest(
+        network="flow",
+        columns=tuple(columns),
+        classes=tuple(classes),
+        thresholds={name: float(value) for name, value in thresholds.items()},
+        figures=dict(figures),
+    )
+    models = write_models(network.describe(Value(len(columns)), calibration))
+    chosen = _clear_cases(scores)
+    samples = {"inputs": calibration[chosen].astype(np.float32), "scores": scores[chosen]}
+    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples})
+
+
+def _clear_cases(scores: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Rows from the surer half of each predicted class: far from a boundary, rounding cannot move their scores."""
+    verdicts = scores.argmax(axis=1)
+    chosen = []
+    for verdict in np.unique(verdicts):
+        rows = np.flatnonzero(verdicts == verdict)
+        surer = rows[np.argsort(scores[rows, verdict], kind="stable")][len(rows) // 2 :]
+        chosen.append(surer[:: math.ceil(len(surer) / _SAMPLES_PER_CLASS)])
+    return np.concatenate(chosen)
