@@ -1,0 +1,56 @@
+"""Every behaviour by name, and the random scenes that the flow network is trained on."""
+
+from .behaviour import Lookalike, Variant
+from .clients import CLIENTS
+from .devices import DEVICES
+from .floods import FLOODS
+from .guessing import GUESSING
+from .peers import PEERS
+from .scans import SCANS
+from .scene import Scene
+from .servers import SERVERS
+
+ATTACKS: dict[str, Variant] = SCANS | FLOODS | GUESSING
+LOOKALIKES: dict[str, Lookalike] = CLIENTS | PEERS | DEVICES | SERVERS
+
+# Variants that are far more common in the wild than the rest of their kind, or more varied, come up twice.
+_ROTATIONS = (
+    [*SCANS, "syn_scan", "worm"],
+    [*FLOODS, "syn_flood", "udp_flood"],
+    [*GUESSING, "ssh_guessing", "telnet_guessing"],
+)
+_HARD_LOOKALIKES = (*LOOKALIKES, "browsing", "torrent", "overlay")
+_BACKGROUND = ("browsing", "heartbeat", "heartbeat", "discovery", "arp_refresh", "leases")
+_CYCLE = 5  # Of five consecutive seeds, three have an attack, one of each kind.
+
+
+def training_scene(seed: int) -> Scene:
+    """Consecutive seeds cycle through the attack variants, and everything else is drawn."""
+    lap, slot = divmod(seed, _CYCLE)
+    # 3 in 20, on a period that shares no factor with the rotations.
+    scene = Scene(seed, ipv6=seed * 7 % 47 < 7)
+    dice = scene.dice
+    attack = None
+    if slot < len(_ROTATIONS):
+        attack = ATTACKS[_ROTATIONS[slot][lap % len(_ROTATIONS[slot])]](scene)
+    if attack is None or dice.chance(0.8):  # Otherwise a lab capture, with the attack alone.
+        for _ in range(dice.whole(1, 3)):
+            LOOKALIKES[dice.pick(*_HARD_LOOKALIKES)](scene)
+        for _ in range(dice.pick(0, 1, 2, 2)):
+            LOOKALIKES[dice.pick(*_BACKGROUND)](scene)
+        if attack is not None:
+            for party in (attack.attackers[:1], attack.victims[:1]):
+                if scene.lan.on_link(party)[0] and dice.chance(0.4):
+                    start_s = max(0.0, attack.start_s + dice.share(-20, 5))
+                    LOOKALIKES[dice.pick("browsing", "heartbeat")](scene, source=party, start_s=start_s)
+
+    if dice.chance(0.1):
+        # An attack seen only through its replies would have a truth that no flow matches.
+        scene.tap.sees = "replies" if attack is None and dice.chance(0.5) else "requests"
+    if dice.chance(0.15):
+        scene.tap.loss = dice.real(0.002, 0.06)
+    if dice.chance(0.15):
+        under_way = scene.packets.batches[scene.rng.integers(len(scene.packets.batches))]["time_s"]
+        latest_s = attack.start_s + (attack.end_s - attack.start_s) / 4 if attack else under_way.mean()
+        scene.tap.start_s = min(latest_s, dice.share(under_way.min(), under_way.mean() + 1e-9))
+    return scene
