@@ -1,5 +1,7 @@
 """Every behaviour by name, and the random scenes that the flow network is trained on."""
 
+import numpy as np
+
 from .behaviour import Lookalike, Variant
 from .clients import CLIENTS
 from .devices import DEVICES
@@ -46,7 +48,8 @@ def training_scene(seed: int) -> Scene:
 
     if dice.chance(0.1):
         # An attack seen only through its replies would have a truth that no flow matches.
-        scene.tap.sees = "replies" if attack is None and dice.chance(0.5) else "requests"
+        answered = any(np.any(batch.get("reply", False)) for batch in scene.packets.batches)
+        scene.tap.sees = "replies" if attack is None and answered and dice.chance(0.5) else "requests"
     if dice.chance(0.15):
         scene.tap.loss = dice.real(0.002, 0.06)
     if dice.chance(0.15):
