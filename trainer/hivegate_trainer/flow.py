@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from hivegate_models.bundle import Bundle
 from hivegate_models.columns import Column
 from hivegate_models.manifest import Manifest
-from hivegate_trainer.export.formats import write_models
 from hivegate_trainer.export.graph import Value
 from hivegate_trainer.layers import Dense, Dropout, Layer, Noise
 from hivegate_trainer.network import Network
+from hivegate_trainer.saving import save_bundle
 from hivegate_trainer.training import fit, shuffled_batches
 
 _BATCH_ROWS = 512
-_SAMPLES_PER_CLASS = 16
 # Bounds the logits, so that a class without rows is not pushed beyond the reach of later training.
 _SMOOTHING = 1e-3
 
@@ -78,8 +77,7 @@ def save_flow_bundle(
     figures: Mapping[str, Any],
 ) -> Bundle:
     """Quantise a network and write its bundle. `calibration` holds encoded rows of every kind that it will meet."""
-    scores = network.predict(calibration)
-    if not len(calibration) or (calibration.shape[1], scores.shape[1]) != (len(columns), len(classes)):
+    if calibration.shape[1] != len(columns) or network.predict(calibration[:1]).shape != (1, len(classes)):
         raise ValueError("saving needs calibration rows, and as many columns and classes as the network has")
     manifest = Manifest(
         network="flow",
@@ -88,18 +86,4 @@ def save_flow_bundle(
         thresholds={name: float(value) for name, value in thresholds.items()},
         figures=dict(figures),
     )
-    models = write_models(network.describe(Value(len(columns)), calibration))
-    chosen = _clear_cases(scores)
-    samples = {"inputs": calibration[chosen].astype(np.float32), "scores": scores[chosen]}
-    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples})
-
-
-def _clear_cases(scores: NDArray[np.float32]) -> NDArray[np.intp]:
-    """Rows from the surer half of each predicted class: far from a boundary, rounding cannot move their scores."""
-    verdicts = scores.argmax(axis=1)
-    chosen = []
-    for verdict in np.unique(verdicts):
-        rows = np.flatnonzero(verdicts == verdict)
-        surer = rows[np.argsort(scores[rows, verdict], kind="stable")][len(rows) // 2 :]
-        chosen.append(surer[:: math.ceil(len(surer) / _SAMPLES_PER_CLASS)])
-    return np.concatenate(chosen)
+    return save_bundle(path, manifest, network, Value(len(columns)), calibration.astype(np.float32, copy=False))

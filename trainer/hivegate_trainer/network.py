@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate_trainer.export.graph import Graph, Softmax, Value
+from hivegate_trainer.export.graph import Graph, Value
 from hivegate_trainer.layers import Layer, Mode
 from hivegate_trainer.quantisation import Floats
 
@@ -45,7 +45,7 @@ class Network:
         for layer in self.layers:
             source = layer.describe(graph, source, calibration)
             calibration = layer.forward(calibration, Mode())
-        graph.add(Softmax(source), Value(source.width))
+        graph.apply("softmax", source)
         return graph
 
     @staticmethod

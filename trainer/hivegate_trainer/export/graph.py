@@ -10,13 +10,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Kind = Literal["float", "signed", "unsigned"]
-"""What a value holds: float32, whole numbers from -128 to 127, or whole numbers from 0 to 255."""
+Kind = Literal["float", "signed", "unsigned", "tokens"]
+"""What a value holds: float32, whole numbers from -128 to 127, whole numbers from 0 to 255, or int32 indices."""
+Function = Literal["add", "multiply", "sigmoid", "softmax", "tanh"]
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A matrix with one row for each row of the batch."""
+    """A matrix with one row for each row of the batch. Tokens have a column a step, and any number of steps."""
 
     width: int
     kind: Kind = "float"
@@ -43,11 +44,47 @@ class Affine:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class Dequantise:
+    """source * step, as float."""
+
     source: Value
+    step: float
 
 
-Operation = Quantise | Affine | Softmax
+@dataclass(frozen=True)
+class Lookup:
+    """The row of `table` for each token: a sequence of signed matrices, one a step."""
+
+    source: Value
+    table: NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Concatenate:
+    """Side by side."""
+
+    sources: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Apply:
+    """A function of float values. Softmax acts on each row, the others on each element."""
+
+    function: Function
+    sources: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Runs `body` on each step of a sequence, and gives the last value of the first state."""
+
+    source: Value
+    body: "Graph"
+    states: tuple[tuple[Value, Value], ...]
+    """Values of the body, before a step and after it. They start at zero."""
+
+
+Operation = Quantise | Affine | Dequantise | Lookup | Concatenate | Apply | Scan
 
 
 @dataclass
@@ -60,6 +97,9 @@ class Graph:
     def add(self, operation: Operation, result: Value) -> Value:
         self.operations.append((result, operation))
         return result
+
+    def apply(self, function: Function, *sources: Value) -> Value:
+        return self.add(Apply(function, sources), Value(sources[0].width))
 
     @property
     def result(self) -> Value:

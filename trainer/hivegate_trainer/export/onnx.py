@@ -4,61 +4,111 @@ from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from hivegate_trainer.export.graph import Affine, Graph, Operation, Quantise, Softmax, Value
+from hivegate_trainer.export.graph import (
+    Affine,
+    Apply,
+    Concatenate,
+    Dequantise,
+    Graph,
+    Lookup,
+    Operation,
+    Quantise,
+    Scan,
+    Value,
+)
 
 _OPSET = 17
 _IR_VERSION = 8
-# Unsigned bytes times signed weights is the product that x86 has instructions for.
-_ZERO_POINTS = {"unsigned": np.array(0, np.uint8), "signed": np.array(128, np.uint8)}
+# How each kind stores zero. Signed values are shifted: x86 multiplies unsigned bytes by signed ones.
+_ZEROS: dict[str, NDArray[Any]] = {
+    "float": np.array(0, np.float32),
+    "signed": np.array(128, np.uint8),
+    "unsigned": np.array(0, np.uint8),
+    "tokens": np.array(0, np.int32),
+}
+_OPERATORS = {"add": "Add", "multiply": "Mul", "sigmoid": "Sigmoid", "softmax": "Softmax", "tanh": "Tanh"}
 _ONE = np.array(1, np.float32)
 
 
 def write(graph: Graph) -> bytes:
-    writer = _Writer()
+    writer = _Writer("")
     writer.names[graph.source] = "inputs"
-    for result, operation in graph.operations:
-        writer.names[result] = writer.translate(operation, result)
+    writer.translate_all(graph)
     writer.nodes.append(helper.make_node("Identity", [writer.names[graph.result]], ["scores"]))
-    body = helper.make_graph(
-        writer.nodes,
-        "hivegate",
-        [helper.make_tensor_value_info("inputs", TensorProto.FLOAT, ["rows", graph.source.width])],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["rows", graph.result.width])],
-        writer.constants,
-    )
+    body = writer.finish([_declare("inputs", graph.source)], [_declare("scores", graph.result)])
     model = helper.make_model(body, ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)])
     return bytes(model.SerializeToString(deterministic=True))
 
 
+def _declare(name: str, value: Value) -> ValueInfoProto:
+    shape: list[str | int] = ["rows", "steps" if value.kind == "tokens" else value.width]
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(_ZEROS[value.kind].dtype), shape)
+
+
 class _Writer:
-    def __init__(self) -> None:
+    """Collects one ONNX graph. Names are unique in a whole model, so each graph has its own prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.names: dict[Value, str] = {}
 
+    def finish(self, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> GraphProto:
+        return helper.make_graph(self.nodes, f"{self.prefix}graph", inputs, outputs, self.constants)
+
+    def translate_all(self, graph: Graph) -> None:
+        for result, operation in graph.operations:
+            self.names[result] = self.translate(operation, result)
+
     def translate(self, operation: Operation, result: Value) -> str:
         match operation:
             case Quantise(source, step):
-                return self.node("QuantizeLinear", source, np.array(step, np.float32), _ZERO_POINTS[result.kind])
+                return self.node("QuantizeLinear", source, np.array(step, np.float32), _ZEROS[result.kind])
+            case Dequantise(source, step):
+                return self.node("DequantizeLinear", source, np.array(step, np.float32), _ZEROS[source.kind])
             case Affine(source, weights, bias, scales):
                 product = self.node(
                     "Gemm",
-                    self.node("DequantizeLinear", source, _ONE, _ZERO_POINTS[source.kind]),
+                    self.node("DequantizeLinear", source, _ONE, _ZEROS[source.kind]),
                     self.node("DequantizeLinear", weights, scales, np.zeros(len(scales), np.int8), axis=1),
                     self.node("DequantizeLinear", bias, scales, axis=0),
                 )
                 if result.kind == "float":
                     return product
-                return self.node("QuantizeLinear", product, _ONE, _ZERO_POINTS[result.kind])
-            case Softmax(source):
-                return self.node("Softmax", source)
+                return self.node("QuantizeLinear", product, _ONE, _ZEROS[result.kind])
+            case Lookup(source, table):
+                shifted = (table.astype(np.int16) + _ZEROS["signed"]).astype(np.uint8)
+                return self.node("Gather", shifted, self.node("Transpose", source))
+            case Concatenate(sources):
+                return self.node("Concat", *sources, axis=1)
+            case Apply(function, sources):
+                return self.node(_OPERATORS[function], *sources)
+            case Scan():
+                return self.scan(operation)
             case _:
                 assert_never(operation)
 
+    def scan(self, scan: Scan) -> str:
+        before, after = zip(*scan.states, strict=True)
+        body = _Writer(f"{self.prefix}s{len(self.nodes)}_")
+        inputs = (*before, scan.body.source)
+        body.names = {value: f"{body.prefix}i{n}" for n, value in enumerate(inputs)}
+        body.translate_all(scan.body)
+        graph = body.finish(*([_declare(body.names[value], value) for value in values] for values in (inputs, after)))
+        rows = self.node("Shape", scan.source, start=1, end=2)
+        starts = [
+            self.node("Expand", _ZEROS[state.kind], self.node("Concat", rows, np.array([state.width]), axis=0))
+            for state in before
+        ]
+        name = self.node("Scan", *starts, scan.source, body=graph, num_scan_inputs=1)
+        self.nodes[-1].output.extend(f"{name}_{n}" for n in range(1, len(after)))
+        return name
+
     def node(self, operator: str, *inputs: Value | str | NDArray[Any], **attributes: Any) -> str:
-        name = f"v{len(self.nodes)}"
+        name = f"{self.prefix}v{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, [self.name(value) for value in inputs], [name], **attributes))
         return name
 
@@ -67,5 +117,5 @@ class _Writer:
             return value
         if isinstance(value, Value):
             return self.names[value]
-        self.constants.append(numpy_helper.from_array(value, f"c{len(self.constants)}"))
+        self.constants.append(numpy_helper.from_array(value, f"{self.prefix}c{len(self.constants)}"))
         return self.constants[-1].name

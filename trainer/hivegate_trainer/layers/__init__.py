@@ -2,6 +2,8 @@
 
 from hivegate_trainer.layers.base import Layer, Mode
 from hivegate_trainer.layers.dense import Dense
+from hivegate_trainer.layers.embedding import Embedding
+from hivegate_trainer.layers.lstm import Lstm
 from hivegate_trainer.layers.noise import Dropout, Noise
 
-__all__ = ["Dense", "Dropout", "Layer", "Mode", "Noise"]
+__all__ = ["Dense", "Dropout", "Embedding", "Layer", "Lstm", "Mode", "Noise"]

@@ -28,11 +28,12 @@ class Dense(Layer):
     def forward(self, inputs: NDArray[Any], mode: Mode) -> Floats:
         weights = self.parameters["weights"]
         self._inputs, self._weights = inputs, on_grid(weights) if mode.quantised else weights
-        self._outputs: Floats = inputs @ self._weights
-        self._outputs += self.parameters["bias"]
+        outputs: Floats = inputs @ self._weights
+        outputs += self.parameters["bias"]
         if self.relu:
-            self._outputs *= self._outputs > 0  # Faster than np.maximum with a scalar.
-        return self._outputs
+            outputs *= outputs > 0  # Faster than np.maximum with a scalar.
+        self._outputs = outputs
+        return outputs
 
     def backward(self, gradient: Floats) -> Floats:
         if self.relu:

@@ -1,0 +1,80 @@
+"""Generated labels under a zone: tunnels of no particular tool, and the machine-made host names that resemble them.
+
+Public lists hold ten tunnel tools. Without these, a network learns their headers instead of encoded data.
+"""
+
+import random
+import string
+from collections.abc import Sequence
+
+_LETTERS, _DIGITS = string.ascii_lowercase, string.digits
+_HEX = _DIGITS + "abcdef"
+_BASE36 = _LETTERS + _DIGITS
+_BASE62 = _LETTERS + _BASE36  # After lower-casing, each letter stands for two.
+_ENCODINGS = (
+    *[_HEX] * 3,
+    *[_LETTERS + "234567"] * 2,
+    _LETTERS + "012345",
+    _DIGITS + _LETTERS[:22],
+    _BASE36,
+    _BASE62,
+    _BASE62 + "+/",
+    _BASE62 + "-_",
+    _BASE62 + "".join(map(chr, range(188, 254))),
+    _LETTERS,
+    _LETTERS[:16],
+    _DIGITS,
+)
+_MAX_LABEL = 63
+_MAX_PAYLOAD = 200
+
+
+def tunnel_subdomain(rng: random.Random, words: Sequence[str]) -> bytes:
+    """Encoded data cut into labels, among counters, session ids and fixed words."""
+    alphabet = rng.choice(_ENCODINGS)
+    payload = _draw(rng, alphabet, 12, rng.choice((24, 40, _MAX_LABEL, _MAX_PAYLOAD)))
+    if alphabet == _HEX and rng.random() < 0.4:  # Text that is neither compressed nor encrypted.
+        payload = " ".join(rng.choices(words, k=len(payload))).encode().hex()[: len(payload)]
+    elif rng.random() < 0.2:  # The zeros of a binary header.
+        at = rng.randrange(len(payload))
+        payload = payload[:at] + alphabet[0] * rng.randint(2, 8) + payload[at:]
+    width = rng.choice((_MAX_LABEL, rng.randint(48, _MAX_LABEL), rng.randint(8, _MAX_LABEL)))
+    name = ".".join(payload[start : start + width] for start in range(0, len(payload), width))
+    for _ in range(rng.choice((0, 0, 1, 1, 2, 3))):
+        field = rng.choice((_draw(rng, _DIGITS, 1, 6), _draw(rng, _HEX, 2, 8), _draw(rng, alphabet, 1, 6)))
+        name = rng.choice("..-").join((field, name) if rng.random() < 0.6 else (name, field))
+    return under_a_word(rng, name.encode("latin-1"), words)
+
+
+def under_a_word(rng: random.Random, subdomain: bytes, words: Sequence[str]) -> bytes:
+    """A tunnel's zone is often a label below the registered domain, such as `t.example.com`."""
+    if rng.random() < 0.6:
+        return subdomain
+    return subdomain + b"." + rng.choice((rng.choice(words), _draw(rng, _LETTERS, 1, 3))).encode()
+
+
+def cloud_subdomain(rng: random.Random, words: Sequence[str]) -> bytes:
+    """A host that a provider named: an id, an address or a shard number, among words and regions."""
+    octets = [str(rng.randrange(256)) for _ in range(4)]
+    word, number = rng.choice(words), _draw(rng, _DIGITS, 1, 3)
+    region = f"{rng.choice(('us', 'eu', 'ap', 'cn'))}-{rng.choice(('east', 'west', 'central', 'south'))}-{number[0]}"
+    identifier = rng.choice((_draw(rng, _HEX, 6, 16), _draw(rng, _BASE36, 6, 14), _draw(rng, _DIGITS, 5, 12)))
+    forms = (
+        "d" + _draw(rng, _BASE36, 12, 13),
+        f"{word}-{'-'.join(octets)}",
+        f"{word}-{'-'.join(octets)}.{region}.{rng.choice(words)}",
+        f"{'.'.join(octets)}.{word}",
+        f"{word[:2]}{number}---{rng.choice(words)[:2]}-{_draw(rng, _BASE36, 8, 8)}",
+        f"{word[0]}{_draw(rng, _DIGITS, 3, 6)}.{_draw(rng, _LETTERS, 1, 5)}{number[0]}",
+        f"{word}-{identifier}.{region}.{rng.choice(words)}",
+        f"{word}-{rng.choice(words)}-{identifier}",
+        f"{identifier}.{word}.{region}",
+        f"{identifier}-{word}.{rng.choice(words)}.{region}",
+        f"{word}.{rng.choice(words)}.{identifier}",
+        "-".join(_draw(rng, _HEX, length, length) for length in (8, 4, 4, 4, 12)) + f".{word}",
+    )
+    return rng.choice(forms).encode()
+
+
+def _draw(rng: random.Random, alphabet: str, shortest: int, longest: int) -> str:
+    return "".join(rng.choices(alphabet, k=rng.randint(shortest, longest)))
