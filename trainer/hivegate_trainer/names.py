@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from hivegate_models.bundle import Bundle
 from hivegate_models.manifest import Manifest
 from hivegate_models.tokens import CLASSES, FIRST_HOST_MARKER, VOCABULARY, buckets, by_bucket, token_matrix
-from hivegate_trainer.saving import save_bundle
 from hivegate_trainer.export.graph import Value
 from hivegate_trainer.layers import Dense, Dropout, Embedding, Lstm
 from hivegate_trainer.network import Network
+from hivegate_trainer.saving import save_bundle
 from hivegate_trainer.training import Batch, fit
 
 _BATCH_TEXTS = 128

@@ -1,6 +1,7 @@
 """Turns a trained network into a bundle."""
 
 import math
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,16 @@ _SAMPLES_PER_CLASS = 16
 def save_bundle(
     path: Path | str, manifest: Manifest, network: Network, source: Value, calibration: NDArray[Any]
 ) -> Bundle:
-    """Quantise the network for inputs like `calibration`, some of which become the bundle's samples."""
+    """Quantise the network for inputs like `calibration`, some of which become the bundle's samples.
+
+    `model.tflite` is written only where the `tflite` extra is installed.
+    """
     graph = network.describe(source, calibration)
     models = {"onnx": onnx.write(graph)}
+    if find_spec("ai_edge_litert"):
+        from hivegate_trainer.export import tflite
+
+        models["tflite"] = tflite.write(graph)
     scores = network.predict(calibration)
     chosen = _clear_cases(scores)
     samples = {"inputs": calibration[chosen], "scores": scores[chosen]}

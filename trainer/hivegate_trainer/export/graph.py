@@ -1,7 +1,7 @@
 """A quantised forward pass, in the few operations that every model format has.
 
-Quantised values are whole numbers in one byte. All real scales are folded into `Quantise` and `Affine`, so a writer
-does no arithmetic of its own, and a matrix product is exact whatever the batch, the runtime or the processor.
+Quantised values are whole numbers in one byte. Every scale is fixed when the graph is made, so a row's
+result does not depend on the rest of its batch.
 """
 
 from dataclasses import dataclass, field
@@ -22,15 +22,14 @@ class Value:
     width: int
     kind: Kind = "float"
     step: float = 1.0
-    """What one unit of a quantised value stands for. Layers keep track of it; writers ignore it."""
+    """What one unit of a quantised value stands for."""
 
 
 @dataclass(frozen=True)
 class Quantise:
-    """round(source / step), saturated."""
+    """round(source / result.step), saturated."""
 
     source: Value
-    step: float
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,9 @@ class Affine:
 
 @dataclass(frozen=True)
 class Dequantise:
-    """source * step, as float."""
+    """source * source.step, as float."""
 
     source: Value
-    step: float
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Writes a `Graph` as ONNX, in standard operators. ONNX Runtime fuses each quantised product into one kernel."""
+"""Writes a `Graph` as ONNX, in standard operators."""
 
 from typing import Any, assert_never
 
@@ -65,20 +65,12 @@ class _Writer:
 
     def translate(self, operation: Operation, result: Value) -> str:
         match operation:
-            case Quantise(source, step):
-                return self.node("QuantizeLinear", source, np.array(step, np.float32), _ZEROS[result.kind])
-            case Dequantise(source, step):
-                return self.node("DequantizeLinear", source, np.array(step, np.float32), _ZEROS[source.kind])
-            case Affine(source, weights, bias, scales):
-                product = self.node(
-                    "Gemm",
-                    self.node("DequantizeLinear", source, _ONE, _ZEROS[source.kind]),
-                    self.node("DequantizeLinear", weights, scales, np.zeros(len(scales), np.int8), axis=1),
-                    self.node("DequantizeLinear", bias, scales, axis=0),
-                )
-                if result.kind == "float":
-                    return product
-                return self.node("QuantizeLinear", product, _ONE, _ZEROS[result.kind])
+            case Quantise(source):
+                return self.node("QuantizeLinear", source, np.array(result.step, np.float32), _ZEROS[result.kind])
+            case Dequantise(source):
+                return self.node("DequantizeLinear", source, np.array(source.step, np.float32), _ZEROS[source.kind])
+            case Affine():
+                return self.float_affine(operation) if result.kind == "float" else self.affine(operation, result)
             case Lookup(source, table):
                 shifted = (table.astype(np.int16) + _ZEROS["signed"]).astype(np.uint8)
                 return self.node("Gather", shifted, self.node("Transpose", source))
@@ -90,6 +82,30 @@ class _Writer:
                 return self.scan(operation)
             case _:
                 assert_never(operation)
+
+    def affine(self, affine: Affine, result: Value) -> str:
+        """As a 1x1 convolution over a column of pixels, which takes a third less time than a product of matrices.
+
+        ONNX Runtime rounds inside that kernel, and removes the transposes when it loads the model.
+        """
+        pixels = self.node("Reshape", affine.source, np.array([1, -1, 1, affine.source.width]))
+        convolved = self.node(
+            "QLinearConv",
+            *(self.node("Transpose", pixels, perm=[0, 3, 1, 2]), _ONE, _ZEROS[affine.source.kind]),
+            *(affine.weights.T[:, :, None, None], affine.scales, np.zeros(result.width, np.int8)),
+            *(_ONE, _ZEROS[result.kind]),
+            affine.bias,
+        )
+        return self.node("Reshape", self.node("Transpose", convolved, perm=[0, 2, 3, 1]), np.array([-1, result.width]))
+
+    def float_affine(self, affine: Affine) -> str:
+        """ONNX Runtime fuses these into one integer product."""
+        return self.node(
+            "Gemm",
+            self.node("DequantizeLinear", affine.source, _ONE, _ZEROS[affine.source.kind]),
+            self.node("DequantizeLinear", affine.weights, affine.scales, np.zeros_like(affine.weights[0]), axis=1),
+            self.node("DequantizeLinear", affine.bias, affine.scales, axis=0),
+        )
 
     def scan(self, scan: Scan) -> str:
         before, after = zip(*scan.states, strict=True)

@@ -46,8 +46,7 @@ class Dense(Layer):
 
     def describe(self, graph: Graph, source: Value, sample: NDArray[Any]) -> Value:
         if source.kind == "float":
-            step = 1 / UNSIGNED_LEVELS
-            source = graph.add(Quantise(source, step), Value(source.width, "unsigned", step))
+            source = graph.add(Quantise(source), Value(source.width, "unsigned", 1 / UNSIGNED_LEVELS))
         weights, bias = self.parameters["weights"], self.parameters["bias"]
         result = Value(len(bias))
         if self.relu:  # Saturation at zero is the ReLU. Logits stay float, so that close classes do not tie.

@@ -14,7 +14,12 @@ from hivegate_trainer.quantisation import SIGNED_LEVELS, Floats, affine, on_grid
 
 # The input, forget and output gates and the candidate, in the order of the weights' columns. A signed byte at the
 # given step spans the range in which the function is not yet flat.
-_GATES: tuple[tuple[Function, float], ...] = (*[("sigmoid", 1 / 20)] * 3, ("tanh", 1 / 40))
+_GATES: tuple[tuple[Function, float], ...] = (
+    ("sigmoid", 1 / 20),
+    ("sigmoid", 1 / 20),
+    ("sigmoid", 1 / 20),
+    ("tanh", 1 / 40),
+)
 # Gradients that fade over the steps are cut off well above the subnormal numbers, which are slow.
 _FLUSH = 2.0**-40
 
@@ -104,11 +109,11 @@ class Lstm(Layer):
         ):
             total = Value(units, "signed", gate_step)
             body.add(affine(joined, weights, bias, total), total)
-            gates.append(body.apply(function, body.add(Dequantise(total, gate_step), Value(units))))
+            gates.append(body.apply(function, body.add(Dequantise(total), Value(units))))
         admit, keep, emit, candidate = gates
         next_cell = body.apply("add", body.apply("multiply", keep, cell), body.apply("multiply", admit, candidate))
         output = body.apply("multiply", emit, body.apply("tanh", next_cell))
-        next_hidden = body.add(Quantise(output, step), Value(units, "signed", step))
+        next_hidden = body.add(Quantise(output), Value(units, "signed", step))
         return graph.add(Scan(source, body, ((hidden, next_hidden), (cell, next_cell))), Value(units, "signed", step))
 
     def round_weights(self) -> None:
