@@ -1,0 +1,3 @@
+from hivegate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Where frames come from: capture files and live interfaces. Both yield `frames.Chunk`."""

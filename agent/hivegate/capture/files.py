@@ -1,0 +1,97 @@
+"""Capture files, plain or gzip, and standard input, as one stream of frames."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from io import BufferedIOBase, BufferedReader
+from pathlib import Path
+from typing import BinaryIO, TypeAlias, cast
+
+from isal import igzip, isal_zlib
+
+from hivegate.capture import pcap, pcapng
+from hivegate.capture.frames import Chunk
+from hivegate.capture.window import CutShortError, DamagedError, Window
+from hivegate.errors import InputError
+
+Capture: TypeAlias = str | os.PathLike[str] | BinaryIO
+"""A path, `-` for standard input, or an open binary file."""
+
+_GZIP_FIRST_BYTE = b"\x1f"
+_log = logging.getLogger(__name__)
+
+
+class CaptureFiles:
+    """Frames of several captures, one after another.
+
+    A file that is cut short gives its whole packets and a warning. A file that cannot be read does not end the stream,
+    so that the other packets still give their results; `raise_fault` then reports it.
+    """
+
+    def __init__(self, captures: Capture | Iterable[Capture]) -> None:
+        single = isinstance(captures, str | os.PathLike) or hasattr(captures, "read")
+        self._captures = cast(list[Capture], [captures] if single else list(cast(Iterable[Capture], captures)))
+        self._fault: InputError | None = None
+        self.name = ""
+        """The capture that is being read."""
+        for path in self._captures:
+            if isinstance(path, str | os.PathLike) and path != "-":
+                if Path(path).is_dir():
+                    raise InputError(f"{path} is a folder; name the captures in it, such as {Path(path) / '*.pcap'}")
+                if not Path(path).exists():
+                    raise InputError(f"{path} does not exist; check the path")
+
+    def __iter__(self) -> Iterator[Iterator[Chunk]]:
+        """The chunks of each capture in turn."""
+        return map(self._read, self._captures)
+
+    def fail(self, problem: str) -> None:
+        """Note a fault of the current capture. All but the last are logged."""
+        if self._fault:
+            _log.error("%s", self._fault)
+        self._fault = InputError(f"{self.name} {problem}")
+
+    def raise_fault(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def _read(self, capture: Capture) -> Iterator[Chunk]:
+        try:
+            with ExitStack() as stack:
+                yield from self._parse(Window(self._open(capture, stack)))
+        except (igzip.BadGzipFile, isal_zlib.error) as error:
+            self.fail(f"has damaged gzip data ({error}); results stop there. Copy or compress it again")
+        except OSError as error:
+            self.fail(f"cannot be read: {error.strerror or error}; check the file and its permissions")
+
+    def _open(self, capture: Capture, stack: ExitStack) -> BufferedIOBase:
+        if capture == "-":
+            # A reader of our own: a thread that waits on sys.stdin's would hold its lock at exit.
+            self.name, stream = "standard input", stack.enter_context(os.fdopen(os.dup(sys.stdin.fileno()), "rb"))
+        elif isinstance(capture, str | os.PathLike):
+            self.name, stream = os.fspath(capture), stack.enter_context(Path(capture).open("rb"))  # noqa: SIM115
+        else:
+            self.name, stream = "the capture", BufferedReader(capture)  # type: ignore[type-var,assignment]
+            stack.callback(stream.detach)  # The caller's file stays open.
+        if stream.peek(1).startswith(_GZIP_FIRST_BYTE):
+            return cast(BufferedIOBase, stack.enter_context(igzip.IGzipFile(fileobj=stream)))  # type: ignore[no-untyped-call]
+        return stream
+
+    def _parse(self, window: Window) -> Iterator[Chunk]:
+        try:
+            magic = window.peek(4)
+            if magic in pcap.MAGICS:
+                yield from pcap.read(window)
+            elif magic == pcapng.MAGIC:
+                yield from pcapng.read(window)
+            else:
+                self.fail("is not a pcap or pcapng capture; unpack it, or convert it with `editcap -F pcap`")
+        except CutShortError:
+            if window.position:
+                _log.warning("%s is cut short after byte %d; results are up to the cut", self.name, window.position)
+            else:
+                self.fail("is empty or too short to be a capture; record it again, such as with `tcpdump -w`")
+        except DamagedError as error:
+            self.fail(f"is damaged at byte {window.position}: {error}; results stop there. `pcapfix` may repair it")

@@ -1,0 +1,1 @@
+"""What each command does, a module each. `hivegate.cli` holds their options."""

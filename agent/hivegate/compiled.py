@@ -1,0 +1,100 @@
+"""How the packet path is compiled: two decorators, record types, and checked reads of raw bytes.
+
+House rules for compiled code. State is one preallocated NumPy record, passed by pointer, so nothing is allocated and
+nothing is reference-counted. Every index is bounds-checked. Arithmetic is signed 64-bit, because Numba turns a mix of
+signed and unsigned into floating point.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Record: TypeAlias = Any
+"""One element of a structured array; compiled code reads its fields as attributes."""
+Records: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+
+SECOND = 1_000_000
+"""All times on the packet path are microseconds."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"boundscheck": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"hivegate.compiled" in text)).hexdigest()[:12]
+
+
+# Numba's cache misses a change in a function that a kernel calls from another file. So kernels are cached under the
+# digest of every module that names hivegate.compiled, which includes this one.
+_DIGEST = _source_digest()
+
+
+def inner(function: _Function) -> _Function:
+    """Compile a function that only compiled code calls."""
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
+    function.__qualname__ += f"_{_DIGEST}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        dispatcher.uncached = True  # No folder is writable: every start compiles.
+    return cast(_Function, dispatcher)
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """A record type. A field is a NumPy type, or a pair of type and length."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def _reader(bits: int, big_endian: bool) -> Callable[[Bytes, int], int]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        at = arguments[1]
+        for index in (at, builder.add(at, at.type(bits // 8 - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+        pointer = builder.bitcast(builder.gep(array.data, [at]), ir.IntType(bits).as_pointer())
+        value = builder.load(pointer, align=1)
+        if big_endian and bits > 8:
+            value = builder.bswap(value)
+        return builder.zext(value, ir.IntType(64))
+
+    def read(typing_context: Any, data: Any, at: Any) -> Any:
+        return types.int64(data, types.int64), generate
+
+    return cast(Callable[[Bytes, int], int], intrinsic(read))
+
+
+# One bounds-checked load each. The supported machines, x86-64 and aarch64, are little-endian.
+u8 = _reader(8, big_endian=True)
+be16 = _reader(16, big_endian=True)
+be32 = _reader(32, big_endian=True)
+be64 = _reader(64, big_endian=True)
+le16 = _reader(16, big_endian=False)
+le32 = _reader(32, big_endian=False)
+
+
+def _fold(typing_context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.xor(builder.trunc(product, word), builder.trunc(builder.lshr(product, wide(64)), word))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+fold = cast(Callable[[int, int], int], intrinsic(_fold))
+"""The two halves of a 128-bit product, xored: the mixing step of the wyhash family."""

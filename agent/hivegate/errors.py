@@ -1,0 +1,5 @@
+"""The one exception for faults that a user can mend."""
+
+
+class InputError(Exception):
+    """A file, interface or setting cannot be used. The message is one line: the cause, then the remedy."""

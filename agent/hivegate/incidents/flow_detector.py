@@ -1,0 +1,102 @@
+"""Scans, floods and password guessing: from the flow network's scores to cases in the register."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.compiled import SECOND, Record, Records
+from hivegate.incidents import wording
+from hivegate.incidents.alerts import Alert, Finding
+from hivegate.incidents.evidence import FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence
+from hivegate.incidents.register import Register
+from hivegate.meter.features import COLUMNS
+from hivegate.meter.rows import ROW, Reading
+from hivegate.meter.table import NEVER
+from hivegate_models.bundle import Bundle
+
+HOLD_US = 600_000
+"""A raised suspect gathers evidence for this long, so that its alert has figures worth reading."""
+_SAME_ATTACK_US = 10 * SECOND
+
+
+class _Case:
+    """One suspect. If the table drops it, the case keeps the last counts that it read."""
+
+    def __init__(self, suspects: Records, slot: int, model: str) -> None:
+        self._live, self._model = suspects[slot], model
+        self._known = self._live.copy()
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._live["serial"] == self._known["serial"])
+
+    def finding(self) -> Finding:
+        if self.alive:
+            self._known = self._live.copy()
+        return wording.describe(self._known, self._model)
+
+    def strong_us(self) -> int:
+        return int(self._live["strong_us"]) if self.alive else 0
+
+    def release(self) -> None:
+        if self.alive:
+            self._live["status"], self._live["weight"], self._live["weighed_us"] = WATCHED, 0, 0
+
+
+class Scorer(Protocol):
+    def score(self, raw_rows: NDArray[np.float32]) -> NDArray[np.float32]: ...
+
+
+class FlowDetector:
+    def __init__(self, register: Register, scorer: Scorer, bundle: Bundle, seed: int | None) -> None:
+        bundle.require_columns(COLUMNS)
+        self._register, self._scorer, self._model = register, scorer, bundle.id
+        self._evidence = Evidence(bundle.classes, bundle.thresholds, seed)
+        self._cases: dict[int, _Case] = {}
+        self._held: deque[tuple[int, int, _Case]] = deque()
+        self._rows: Records = np.empty(0, ROW)
+        self._scores = np.empty((0, 0), np.float32)
+        self._at = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"suspects evicted": self._evidence.evicted}
+
+    def give(self, reading: Reading) -> None:
+        self._rows, self._scores, self._at = reading.rows, self._scorer.score(reading.features), 0
+
+    def advance(self, limit_us: int) -> int:
+        suspects = self._evidence.suspects
+        while True:
+            due_us = self._held[0][0] if self._held else NEVER
+            self._at, slot = self._evidence.weigh(self._rows, self._scores, self._at, min(due_us, limit_us))
+            if slot < 0:
+                return due_us
+            if slot not in self._cases or not self._cases[slot].alive:
+                self._cases[slot] = _Case(suspects, slot, self._model)
+            self._held.append((int(suspects[slot]["weighed_us"]) + HOLD_US, slot, self._cases[slot]))
+
+    def settle(self) -> Iterator[Alert]:
+        now_us, slot, case = self._held.popleft()
+        suspect = self._evidence.suspects[slot]
+        if not case.alive:
+            return
+        if self._is_side_effect(suspect, now_us):
+            case.release()
+        elif suspect["kind"] == SCAN and not suspect["sample"]["src"]["inside"] and not suspect["answered"]:
+            suspect["status"] = KNOCKING
+            self._register.knock(case, now_us)
+        else:
+            yield from self._register.open(case, now_us)
+
+    def _is_side_effect(self, suspect: Record, now_us: int) -> bool:
+        """Whether the rows are a minority of a larger attack of another kind, on the same host and going on now."""
+        suspects, sample = self._evidence.suspects, suspect["sample"]
+        current = (suspects["status"] >= RAISED) & (suspects["strong_us"] > now_us - _SAME_ATTACK_US)
+        rivals = suspects[current & (suspects["kind"] != suspect["kind"]) & (suspects["flows"] > suspect["flows"])]
+        same_src = rivals["sample"]["src"]["address"] == sample["src"]["address"]
+        same_dst = rivals["sample"]["dst"]["address"] == sample["dst"]["address"]
+        return bool(np.any(same_dst & (same_src | ((rivals["kind"] == FLOOD) & (rivals["hosts"] > 1)))))

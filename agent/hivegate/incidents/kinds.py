@@ -1,0 +1,28 @@
+"""The kinds of incident."""
+
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    name: str
+    signature_id: int
+    signature: str
+    category: str
+    """As in Suricata's classification.config."""
+    severity: int
+    """When a device of ours is the offender; 1 is the most serious. From outside it is one less serious."""
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("scan", 1900001, "Port scan", "Detection of a Network Scan", 2),
+        Kind("flood", 1900002, "Flood", "Detection of a Denial of Service Attack", 1),
+        Kind("bruteforce", 1900003, "Password guessing", "Attempted User Privilege Gain", 1),
+    )
+}
+KNOCKS = KINDS["scan"]._replace(signature_id=1900010, signature="Unanswered scans from outside", severity=3)
+"""The daily summary."""
+
+FLOW_CLASSES = ("benign", "scan", "flood", "bruteforce", "c2", "exfiltration")
+"""The outputs of the flow network. The last two are there for sites to teach."""

@@ -1,0 +1,137 @@
+"""The life of an incident, whichever detector found it: it opens, reminds daily while it lasts, and closes.
+
+Times are the meter's. Scans from outside that nothing answered do not open incidents; they make a daily summary.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from hivegate.compiled import SECOND
+from hivegate.incidents.alerts import Alert, Finding, Party, Status, identifier, make_alert
+from hivegate.incidents.kinds import KNOCKS
+from hivegate.incidents.wording import plural, span
+from hivegate.meter.table import NEVER
+
+DAY_US = 86_400 * SECOND
+QUIET_US = 3600 * SECOND
+"""An incident closes after this long without strong evidence."""
+REVIEW_US = 60 * SECOND
+MAX_OPEN = 1024
+"""Of incidents from inside, and of those from outside. Further ones are counted and not sent."""
+
+
+class Case(Protocol):
+    """A detector's side of an incident."""
+
+    def finding(self) -> Finding: ...
+
+    def strong_us(self) -> int:
+        """When the evidence was last strong."""
+
+    def release(self) -> None:
+        """The incident is over; new evidence starts from nothing."""
+
+
+@dataclass
+class _Incident:
+    id: str
+    inside: bool
+    told_us: int
+
+
+@dataclass
+class _Knocks:
+    since_us: int
+    busiest: Finding
+    scanners: int = 0
+    probes: int = 0
+
+
+class Register:
+    def __init__(self, gateway: str, replayed: bool) -> None:
+        self._gateway, self._replayed = gateway, replayed
+        self._open: dict[Case, _Incident] = {}
+        self._knocks: _Knocks | None = None
+        self._knockers: dict[Case, tuple[int, int]] = {}  # Probes already summed, and in the summary since when.
+        self.review_us = NEVER
+        """When `review` is due."""
+        self.shed = 0
+
+    @property
+    def cases(self) -> list[Case]:
+        return list(self._open)
+
+    def open(self, case: Case, now_us: int) -> Iterator[Alert]:
+        self._knockers.pop(case, None)
+        finding = case.finding()
+        src, dst = Party.of(finding.sample["src"]), Party.of(finding.sample["dst"])
+        if len(self._open) >= MAX_OPEN and sum(other.inside == src.inside for other in self._open.values()) >= MAX_OPEN:
+            self.shed += 1
+            case.release()
+            return
+        name = identifier(self._gateway, finding.kind.name, src.raw, dst.raw, finding.unix_us(now_us))
+        self._open[case] = _Incident(name, src.inside, now_us)
+        self.review_us = min(self.review_us, now_us + REVIEW_US)
+        yield self._alert(finding, name, "open", now_us)
+
+    def knock(self, case: Case, now_us: int) -> None:
+        self._knockers[case] = (0, 0)
+        self._sum_knocks(case, now_us)
+        self.review_us = min(self.review_us, now_us + REVIEW_US)
+
+    def review(self, now_us: int, *, last: bool = False) -> Iterator[Alert]:
+        """Remind, close and sum up. The last review closes everything."""
+        for case, incident in list(self._open.items()):
+            if last or now_us - case.strong_us() >= QUIET_US:
+                yield self._alert(case.finding(), incident.id, "closed", now_us)
+                del self._open[case]
+                case.release()
+            elif now_us - incident.told_us >= DAY_US:
+                incident.told_us = now_us
+                yield self._alert(case.finding(), incident.id, "reminder", now_us)
+        for case in list(self._knockers):
+            quiet_us = now_us - case.strong_us()
+            if quiet_us <= 2 * REVIEW_US or quiet_us >= QUIET_US or last:
+                self._sum_knocks(case, now_us)
+            if quiet_us >= QUIET_US or last:
+                del self._knockers[case]
+                case.release()
+        if self._knocks and (last or now_us - self._knocks.since_us >= DAY_US):
+            yield self._summary(self._knocks, now_us)
+            self._knocks = None
+        if self._open or self._knockers:
+            self.review_us = now_us + REVIEW_US
+        else:
+            self.review_us = self._knocks.since_us + DAY_US if self._knocks else NEVER
+
+    def _sum_knocks(self, case: Case, now_us: int) -> None:
+        finding = case.finding()
+        summed, since_us = self._knockers[case]
+        if _probes(finding) > summed:
+            knocks = self._knocks = self._knocks or _Knocks(now_us, finding)
+            knocks.scanners += since_us != knocks.since_us
+            knocks.probes += _probes(finding) - summed
+            knocks.busiest = max(knocks.busiest, finding, key=_probes)
+            self._knockers[case] = (_probes(finding), knocks.since_us)
+
+    def _summary(self, knocks: _Knocks, now_us: int) -> Alert:
+        seconds = (now_us - knocks.since_us) / SECOND
+        started_us = min(knocks.since_us, knocks.busiest.started_us)
+        finding = knocks.busiest._replace(
+            kind=KNOCKS,
+            started_us=started_us,
+            summary=f"{plural(knocks.scanners, 'scan')} from outside, of {plural(knocks.probes, 'probe')}, got no answer"
+            f"{' in ' + span(seconds) if seconds >= 60 else ''}. The largest: {knocks.busiest.summary}",
+            evidence={"scans": knocks.scanners, "flows": knocks.probes, "answered": 0, "seconds": round(seconds, 3)},
+        )
+        return self._alert(finding, identifier(self._gateway, "knocks", finding.unix_us(now_us)), "summary", now_us)
+
+    def _alert(self, finding: Finding, incident: str, status: Status, now_us: int) -> Alert:
+        return make_alert(finding, incident, status, now_us, self._gateway, self._replayed)
+
+
+def _probes(finding: Finding) -> int:
+    probes = finding.evidence["flows"]
+    assert isinstance(probes, int)
+    return probes

@@ -1,0 +1,93 @@
+"""A suspect's counts as a sentence, and as the evidence beside it."""
+
+from hivegate.compiled import SECOND, Record
+from hivegate.decode.packets import ARP, TCP, UDP
+from hivegate.incidents.alerts import Facts, Finding, Party, protocol_name
+from hivegate.incidents.evidence import BRUTEFORCE, FLOOD, KIND_NAMES, MANY_REFLECTORS, SCAN
+from hivegate.incidents.kinds import KINDS
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    if seconds < 1:
+        return "under a second"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
+
+
+def _service(suspect: Record) -> str:
+    protocol, port = int(suspect["top_protocol"]), int(suspect["top_port"])
+    if protocol in (TCP, UDP):
+        return f"port {port}" if protocol == TCP else f"UDP port {port}"
+    name = protocol_name(protocol)
+    return f"IP protocol {name}" if name.isdigit() else name
+
+
+def _scan(suspect: Record, src: Party, dst: Party, during: str) -> str:
+    hosts, ports = int(suspect["hosts"]), int(suspect["ports"])
+    where = str(dst) if hosts == 1 else plural(hosts, "host")
+    if ports > 1:
+        with_ports = suspect["top_protocol"] in (TCP, UDP) or hosts > 1
+        what = f"tried {plural(ports, 'port' if with_ports else 'protocol')} on {where}"
+    elif hosts == 1:
+        what = f"probed {_service(suspect)} on {where} {plural(suspect['flows'], 'time')}"
+    elif suspect["top_protocol"] == ARP:
+        what = f"searched for {where} by ARP"
+    else:
+        what = f"tried {_service(suspect)} on {where}"
+    answered = f"{suspect['answered']:,}" if suspect["answered"] else "none"
+    return f"{src} {what} in {during}; {answered} answered"
+
+
+def _flood(suspect: Record, src: Party, dst: Party, during: str) -> str:
+    hosts, flows, packets = int(suspect["hosts"]), int(suspect["flows"]), int(suspect["packets"])
+    reflected = hosts >= MANY_REFLECTORS and 2 * suspect["replies"] > flows
+    who = str(src) if hosts == 1 else f"{hosts:,} addresses"
+    if 2 * suspect["top_port_packets"] > packets:
+        where = f"to {_service(suspect)} of {dst}" if suspect["top_port"] else f"of {_service(suspect)} to {dst}"
+    else:
+        where = f"to {plural(suspect['ports'], 'port')} of {dst}"
+    if 2 * suspect["held"] > flows > 1:
+        sentence = f"{who} opened {plural(flows, 'connection')} {where} in {during} and left them hanging"
+    else:
+        what = f"{packets:,} unrequested replies" if reflected else plural(packets, "packet")
+        sentence = f"{who} sent {what} {where} in {during}"
+    if hosts > 1 and src.inside and src.mac and not dst.inside:
+        return f"{sentence}; the busiest came from {src.name or src.mac}"
+    return sentence
+
+
+def _bruteforce(suspect: Record, src: Party, dst: Party, during: str) -> str:
+    where = str(dst) if suspect["hosts"] == 1 else plural(suspect["hosts"], "host")
+    sentence = f"{src} made {plural(suspect['flows'], 'login connection')} to {_service(suspect)} on {where} in {during}"
+    return f"{sentence}; the server refused {plural(suspect['denials'], 'login')}" if suspect["denials"] else sentence
+
+
+_SENTENCES = {SCAN: _scan, FLOOD: _flood, BRUTEFORCE: _bruteforce}
+
+
+def describe(suspect: Record, model: str) -> Finding:
+    sample, kind = suspect["sample"], int(suspect["kind"])
+    seconds = max(int(suspect["last_us"] - suspect["first_us"]), 0) / SECOND
+    evidence: Facts = {
+        "sources" if kind == FLOOD else "hosts": int(suspect["hosts"]),
+        **{name: int(suspect[name]) for name in ("ports", "flows", "answered", "packets", "bytes")},
+        "seconds": round(seconds, 3),
+    }
+    if kind == FLOOD:
+        evidence["packets_per_second"] = round(int(suspect["packets"]) / max(seconds, 0.001))
+    if kind == BRUTEFORCE:
+        evidence["refused_logins"] = int(suspect["denials"])
+    return Finding(
+        kind=KINDS[KIND_NAMES[kind]],
+        sample=sample,
+        started_us=int(suspect["first_us"]),
+        score=float(suspect["score_sum"] / suspect["rows"]),
+        model=model,
+        summary=_SENTENCES[kind](suspect, Party.of(sample["src"]), Party.of(sample["dst"]), span(seconds)),
+        evidence=evidence,
+    )

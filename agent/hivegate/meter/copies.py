@@ -1,0 +1,44 @@
+"""Recognising a packet that was seen before: from a mirror port, or on both sides of a router."""
+
+from hivegate import slots
+from hivegate.addresses import ADDRESS, same
+from hivegate.compiled import Record, inner, record
+
+MIRROR_US = 5_000
+"""A mirror's copy follows within this time. A retransmission takes far longer."""
+ROUTER_US = 100_000
+"""A forwarded copy may first wait in a queue."""
+_REMEMBERED_PACKETS = 4096
+_REMEMBERED_OPENINGS = 1024
+
+_SIGHTING = record(digest="i8", time_us="i8", hop="i8")
+_OPENING = record(digest="i8", time_us="i8", interface="i8", src=ADDRESS, dst=ADDRESS)
+COPIES = record(sightings=(_SIGHTING, _REMEMBERED_PACKETS), openings=(_OPENING, _REMEMBERED_OPENINGS))
+
+
+@inner
+def is_copy(copies: Record, key: Record, sender: int, packet: Record, now_us: int) -> bool:
+    """Whether the packet repeats one of the same sender, which is a number for one side of one flow."""
+    digest = slots.mix(key, packet.identity, sender << 20 ^ packet.length)
+    seen = copies.sightings[digest & (_REMEMBERED_PACKETS - 1)]
+    hop = packet.interface << 8 | packet.ttl
+    if seen.digest == digest:
+        if seen.hop != hop and now_us - seen.time_us <= ROUTER_US:
+            return True
+        if now_us - seen.time_us <= MIRROR_US:
+            seen.digest = 0  # One copy a packet: a flood of identical packets must stay visible.
+            return True
+    seen.digest, seen.time_us, seen.hop = digest, now_us, hop
+    return False
+
+
+@inner
+def is_translation(copies: Record, key: Record, packet: Record, now_us: int) -> bool:
+    """Whether a flow's first packet began another flow on another interface, before NAT changed one address."""
+    digest = slots.mix(key, packet.identity, packet.protocol << 32 | packet.length)
+    seen = copies.openings[digest & (_REMEMBERED_OPENINGS - 1)]
+    if seen.digest == digest and seen.interface != packet.interface and now_us - seen.time_us <= ROUTER_US:
+        return same(seen.src, packet.src) or same(seen.dst, packet.dst)
+    seen.digest, seen.time_us, seen.interface = digest, now_us, packet.interface
+    seen.src, seen.dst = packet.src, packet.dst
+    return False

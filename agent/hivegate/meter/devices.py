@@ -1,0 +1,131 @@
+"""Devices by MAC address: which addresses are theirs, what they call themselves, and which of them are routers."""
+
+from hivegate import slots
+from hivegate.addresses import ADDRESS, is_ipv4, is_private
+from hivegate.compiled import Bytes, Record, be16, be32, inner, record, u8
+
+MAX_DEVICES = 1 << 14
+MAX_ADDRESSES = 1 << 16
+NAME_BYTES = 31
+_CLAIM_WORTH = 7 * 86_400  # An address claimed on the link outlives those that were only seen, which may be spoofed.
+
+_NAME = record(text=("u1", NAME_BYTES))
+_DEVICE = record(mac="i8", first_us="i8", last_us="i8", ipv4=ADDRESS, router="?", name=_NAME)
+_OWNER = record(mac="i8", device="i4", claimed="?")
+DEVICES = record(
+    blank=_DEVICE,
+    index=slots.index(MAX_DEVICES),
+    devices=(_DEVICE, MAX_DEVICES),
+    address_index=slots.index(MAX_ADDRESSES),
+    owners=(_OWNER, MAX_ADDRESSES),
+)
+PARTY = record(address=ADDRESS, mac="i8", inside="?", name=_NAME)
+"""One end of a flow as an alert names it. The MAC is 0 where no device is known."""
+
+
+@inner
+def _device(table: Record, key: Record, mac: int, now_us: int, worth: int) -> int:
+    slot, taken = slots.claim(table.index, slots.mix(key, mac, 0), slots.recency(now_us) + worth)
+    if taken:
+        table.devices[slot] = table.blank
+        table.devices[slot].mac, table.devices[slot].first_us = mac, now_us
+    table.devices[slot].last_us = now_us
+    return slot
+
+
+@inner
+def _on_link(table: Record, key: Record, address: Record) -> bool:
+    """Whether the address, or for IPv6 its /64, has been claimed on this link."""
+    slot = slots.find(table.address_index, slots.mix(key, address.low if is_ipv4(address) else 0, address.high))
+    return bool(slot >= 0 and table.owners[slot].claimed)
+
+
+@inner
+def _own(table: Record, digest: int, device: int, claimed: bool, now_us: int) -> None:
+    slot, taken = slots.claim(table.address_index, digest, slots.recency(now_us) + claimed * _CLAIM_WORTH)
+    owner = table.owners[slot]
+    if taken or claimed or not owner.claimed:
+        owner.mac, owner.device, owner.claimed = table.devices[device].mac, device, claimed
+
+
+@inner
+def note_claim(table: Record, key: Record, packet: Record, now_us: int) -> None:
+    """Take in ARP or neighbour discovery."""
+    src = packet.src
+    if packet.src_mac == 0 or src.low & 0xFFFFFFFF == 0:
+        return
+    device = _device(table, key, packet.src_mac, now_us, _CLAIM_WORTH)
+    _own(table, slots.mix(key, src.low, src.high), device, True, now_us)
+    if is_ipv4(src):
+        table.devices[device].ipv4 = src
+    else:
+        _own(table, slots.mix(key, 0, src.high), device, True, now_us)
+
+
+@inner
+def note_sender(table: Record, key: Record, packet: Record, answering: bool, now_us: int) -> None:
+    """Take in the first packet of one side of a flow."""
+    if packet.src_mac == 0:
+        return
+    slot = _device(table, key, packet.src_mac, now_us, 0)
+    device, src = table.devices[slot], packet.src
+    if is_ipv4(src):
+        if src.low == device.ipv4.low:
+            return
+        own = is_private(src) and device.ipv4.low == 0
+    else:
+        own = is_private(src) or _on_link(table, key, src)
+    if own:
+        _own(table, slots.mix(key, src.low, src.high), slot, False, now_us)
+    elif answering and not device.router and is_ipv4(src) and not _on_link(table, key, src):
+        device.router = True  # Any host can spoof a sender, but only a router brings answers from elsewhere.
+
+
+@inner
+def note_dhcp(table: Record, key: Record, message: Bytes, now_us: int) -> None:
+    """Take the host name from a client's message (RFC 2131; option 12 of RFC 2132)."""
+    options_at, cookie, host_name, pad, last = 240, 0x63825363, 12, 0, 255
+    if len(message) < options_at or be32(message, 236) != cookie or be16(message, 0) != 0x0101:
+        return
+    at = options_at
+    while at + 2 <= len(message) and u8(message, at) != last:
+        length = u8(message, at + 1)
+        if u8(message, at) == host_name and at + 2 + length <= len(message):
+            mac = be16(message, 28) << 32 | be32(message, 30)
+            name = table.devices[_device(table, key, mac, now_us, 0)].name.text
+            for offset in range(NAME_BYTES):
+                name[offset] = u8(message, at + 2 + offset) if offset < length else 0
+            return
+        at += 1 if u8(message, at) == pad else 2 + length
+
+
+@inner
+def is_router(table: Record, key: Record, mac: int) -> bool:
+    slot = slots.find(table.index, slots.mix(key, mac, 0))
+    return bool(slot >= 0 and table.devices[slot].router)
+
+
+@inner
+def describe(table: Record, key: Record, address: Record, party: Record) -> None:
+    party.address = address
+    party.inside = is_private(address)
+    party.mac, party.name = 0, table.blank.name
+    slot = slots.find(table.address_index, slots.mix(key, address.low, address.high))
+    if slot >= 0:
+        owner = table.owners[slot]
+        device = table.devices[owner.device]
+        party.inside = True
+        if device.mac == owner.mac and (owner.claimed or not device.router):
+            party.mac, party.name = device.mac, device.name
+    elif not party.inside and not is_ipv4(address):
+        party.inside = _on_link(table, key, address)
+
+
+@inner
+def unmask(table: Record, key: Record, mac: int, party: Record) -> None:
+    """Name the device of ours that sent a packet from one outside address to another."""
+    slot = slots.find(table.index, slots.mix(key, mac, 0))
+    if slot >= 0:
+        device = table.devices[slot]
+        if not device.router and device.ipv4.low and is_private(device.ipv4):
+            party.mac, party.name, party.inside = mac, device.name, True

@@ -1,0 +1,123 @@
+"""The columns that the flow network sees: name, unit and ceiling in COLUMNS, computation in `fill`.
+
+No address, TTL, window size or port number is among them. `own` is the side that sent the first packet, `peer` the
+other. A column's ceiling is the value at which its logarithmic scale ends.
+"""
+
+import numpy as np
+
+from hivegate.addresses import is_group
+from hivegate.compiled import SECOND, Record, inner
+from hivegate.decode.packets import ACK, ARP, DNS_PORT, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, URG
+from hivegate.decode.transport import FIRST_UNPRIVILEGED_PORT
+from hivegate.meter.context import HORIZONS_S, has_failed
+from hivegate_models.columns import Column
+
+_LOGIN_PORTS = (21, 22, 23, 25, 110, 139, 143, 445, 587, 1433, 2222, 2323, 3306, 3389, 5432, 5900, 5901, 6379, 8291)
+_WEB_AND_MQTT_PORTS = (80, 81, 443, 1883, 8000, 8080, 8443, 8883)
+_LOGIN, _WEB_OR_MQTT = 1, 2
+_PORT_CLASSES = np.zeros(max(_LOGIN_PORTS + _WEB_AND_MQTT_PORTS) + 2, np.uint8)
+_PORT_CLASSES[list(_LOGIN_PORTS)] = _LOGIN
+_PORT_CLASSES[list(_WEB_AND_MQTT_PORTS)] = _WEB_OR_MQTT
+
+
+def _each(unit: str, ceiling: float, names: str) -> list[Column]:
+    return [Column(name, unit, ceiling) for name in names.split()]
+
+
+def _fading(unit: str, ceiling: float, names: str) -> list[Column]:
+    return [Column(f"{name}_{seconds}s", unit, ceiling) for name in names.split() for seconds in HORIZONS_S]
+
+
+COLUMNS = (
+    *_each("flag", 1, "tcp udp icmp arp first_look failed refused expired reply fragmented to_group named_by_dns"),
+    *_each("flag", 1, "to_low_port to_login_port to_web_or_mqtt_port to_dns_port peer_spoke_first banner"),
+    *_each("flag", 1, "own_syn own_ack own_fin own_rst own_odd_flags peer_syn peer_fin peer_rst"),
+    *_each("packets", 1e4, "own_packets peer_packets"),
+    *_each("bytes", 1e6, "own_payload peer_payload"),
+    *_each("bytes", 1500, "own_largest_payload peer_largest_payload own_payload_range"),
+    *_each("packets/s", 2e4, "own_rate peer_rate"),
+    *_each("ms", 3e5, "duration idle channel_gap"),
+    *_each("count", 200, "turns denials channel_denials"),
+    *_fading("flows", 5e3, "source_flows pair_flows channel_flows target_flows"),
+    *_fading("hosts", 2e3, "source_peers service_peers target_peers"),
+    *_fading("ports", 2e3, "pair_ports"),
+    *_each("flows", 2e3, "source_failures_20s source_failures_300s"),
+    *_each("packets", 1e5, "target_packets_in_2s target_packets_out_2s pair_packets_in_300s"),
+    *_each("share", 1, "source_failed pair_failed service_failed target_failed service_near"),
+    *_each("share", 1, "channel_mute channel_held target_mute"),
+    *_each("log ratio", 4, "channel_gap_deviation channel_size_deviation"),
+)
+FEATURES = np.dtype([(column.name, "f4") for column in COLUMNS])
+
+
+@inner
+def _fill_kind(out: Record, flow: Record) -> None:
+    own, peer = flow.sides[0], flow.sides[1]
+    out.tcp, out.udp, out.arp = flow.protocol == TCP, flow.protocol == UDP, flow.protocol == ARP
+    out.icmp = flow.protocol in (ICMP, ICMPV6)
+    out.first_look, out.failed, out.refused, out.reply = not flow.looked, has_failed(flow), flow.refused, flow.reply
+    out.expired, out.fragmented, out.to_group = flow.expired, flow.fragmented, is_group(flow.dst)
+    port = flow.dst_port if flow.protocol in (TCP, UDP) else 0
+    port_class = _PORT_CLASSES[min(port, len(_PORT_CLASSES) - 1)]
+    out.to_low_port, out.to_dns_port = 0 < port < FIRST_UNPRIVILEGED_PORT, port == DNS_PORT
+    out.to_login_port, out.to_web_or_mqtt_port = port_class == _LOGIN, port_class == _WEB_OR_MQTT
+    out.peer_spoke_first, out.banner = flow.peer_spoke_first, flow.banner
+    flags = own.tcp_flags
+    out.own_syn, out.own_ack = flags & SYN != 0, flags & ACK != 0
+    out.own_fin, out.own_rst = flags & FIN != 0, flags & RST != 0
+    out.own_odd_flags = flow.protocol == TCP and (flags & URG != 0 or (not flags & ACK and (flags & FIN != 0 or not flags & (SYN | RST))))
+    out.peer_syn, out.peer_fin = peer.tcp_flags & SYN != 0, peer.tcp_flags & FIN != 0
+    out.peer_rst = peer.tcp_flags & RST != 0
+
+
+@inner
+def _fill_volume(out: Record, flow: Record, now_us: int) -> None:
+    own, peer = flow.sides[0], flow.sides[1]
+    out.own_packets, out.peer_packets = own.segments, peer.segments
+    out.own_payload, out.peer_payload = own.payload_bytes, peer.payload_bytes
+    out.own_largest_payload, out.peer_largest_payload = own.largest_payload, peer.largest_payload
+    out.own_payload_range = own.largest_payload - own.smallest_payload
+    per_second = SECOND / max(now_us - flow.scored_us, SECOND)
+    out.own_rate, out.peer_rate = own.fresh_segments * per_second, peer.fresh_segments * per_second
+    out.duration, out.idle = (flow.last_us - flow.started_us) * 1e-3, (now_us - flow.last_us) * 1e-3
+    out.turns, out.denials = flow.turns, flow.denials
+
+
+@inner
+def _fill_context(out: Record, context: Record) -> None:
+    views, entries = context.views, context.entries
+    source, pair, service = entries[views.source], entries[views.pair], entries[views.service]
+    channel, target = entries[views.channel], entries[views.target]
+    out.source_flows_2s, out.source_flows_20s, out.source_flows_300s = _three(source.flows)
+    out.source_peers_2s, out.source_peers_20s, out.source_peers_300s = _three(source.spread)
+    _, out.source_failures_20s, out.source_failures_300s = _three(source.failures)
+    out.pair_flows_2s, out.pair_flows_20s, out.pair_flows_300s = _three(pair.flows)
+    out.pair_ports_2s, out.pair_ports_20s, out.pair_ports_300s = _three(pair.spread)
+    out.service_peers_2s, out.service_peers_20s, out.service_peers_300s = _three(service.spread)
+    out.channel_flows_2s, out.channel_flows_20s, out.channel_flows_300s = _three(channel.flows)
+    out.target_flows_2s, out.target_flows_20s, out.target_flows_300s = _three(target.flows)
+    out.target_peers_2s, out.target_peers_20s, out.target_peers_300s = _three(target.spread)
+    out.target_packets_in_2s, out.target_packets_out_2s = target.sent[0], target.received[0]
+    out.pair_packets_in_300s = pair.received[2]
+    out.source_failed, out.pair_failed = source.failed_share, pair.failed_share
+    out.service_failed, out.target_failed = service.failed_share, target.failed_share
+    out.service_near, out.target_mute = service.near_share, target.mute_share
+    out.channel_mute, out.channel_held = channel.mute_share, channel.held_share
+    out.channel_denials = channel.denials
+    out.channel_gap = np.exp(channel.gap) - np.float32(1) if channel.gap else np.float32(0)
+    out.channel_gap_deviation, out.channel_size_deviation = channel.gap_deviation, channel.size_deviation
+
+
+@inner
+def _three(count: Record) -> tuple[float, float, float]:
+    return count[0], count[1], count[2]
+
+
+@inner
+def fill(out: Record, flow: Record, context: Record, named: bool, now_us: int) -> None:
+    """Compute every column, from the flow and the context's visited entries."""
+    out.named_by_dns = named
+    _fill_kind(out, flow)
+    _fill_volume(out, flow, now_us)
+    _fill_context(out, context)

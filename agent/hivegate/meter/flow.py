@@ -1,0 +1,174 @@
+"""One two-way flow, and how a packet changes it. Side 0 sent the first packet; side 1 is its peer."""
+
+from hivegate.addresses import ADDRESS
+from hivegate.compiled import SECOND, Record, inner, record
+from hivegate.decode.packets import ACK, BANNER, DENIAL, FIN, FRAGMENT, ICMP, ICMPV6, RST, SYN, TCP
+
+SEGMENT_BYTES = 1460
+"""A longer TCP payload was merged by the network card, and counts for the network as this many bytes a packet."""
+SIZE_BINS = (128, 256, 512, 1024, 1514)
+
+CLOSED_TIMEOUT_US = 5 * SECOND
+UNANSWERED_TIMEOUT_US = 30 * SECOND
+DATAGRAM_TIMEOUT_US = 60 * SECOND
+TCP_TIMEOUT_US = 300 * SECOND
+
+SIDE = record(
+    # As on the wire, copies included.
+    packets="i8",
+    bytes="i8",
+    first_us="i8",
+    last_us="i8",
+    # Without copies. `fresh` is since the flow's last row.
+    payload_bytes="f4",
+    segments="f4",
+    fresh_segments="u4",
+    fresh_bytes="f4",
+    next_sequence="u4",
+    retransmitted_packets="u4",
+    retransmitted_bytes="u4",
+    smallest_payload="u2",
+    largest_payload="u2",
+    window="u2",
+    tcp_flags="u1",
+    least_ttl="u1",
+    most_ttl="u1",
+)
+
+FLOW = record(
+    src=ADDRESS,
+    dst=ADDRESS,
+    src_port="u2",
+    dst_port="u2",
+    protocol="u2",
+    code="u2",  # The first ICMP type and code, or the last FTP reply.
+    chain="i4",  # The next flow in the same bucket of the table.
+    behind="i4",  # The next flow in the same queue.
+    last_us="i8",
+    scored_us="i8",
+    answered="?",  # Something is really there: not just a reset.
+    closed="?",
+    refused="?",  # An ICMP error quoted it.
+    expired="?",  # A router on the way said that its TTL ran out, as in a traceroute.
+    reply="?",  # Its first packet answers something that we did not see.
+    reversed="?",  # So side 1 is the client.
+    echo="?",  # It only repeats what another flow says, and is not scored.
+    looked="?",
+    tallied="?",  # Its final size is in the host context.
+    detached="?",  # A newer flow has its addresses and ports.
+    fragmented="?",
+    banner="?",
+    peer_spoke_first="?",
+    speaker="u1",  # One more than the side that last sent a payload.
+    turns="u4",
+    denials="u4",
+    fresh_denials="u4",
+    shortest="u4",
+    longest="u4",
+    sides=(SIDE, 2),
+    size_bins=("u4", len(SIZE_BINS)),
+    bucket="i4",
+    due_us="i8",
+    started_us="i8",
+    started_wall_us="i8",
+    serial="i8",
+    src_mac="i8",
+    copied_packets="u4",
+    copied_bytes="u4",
+    dns_ttl="u4",
+    dns_id="u2",
+    dns_type="u2",
+)
+
+
+@inner
+def timeout_us(flow: Record) -> int:
+    if flow.closed:
+        return CLOSED_TIMEOUT_US
+    if not flow.answered:
+        return UNANSWERED_TIMEOUT_US
+    return TCP_TIMEOUT_US if flow.protocol == TCP else DATAGRAM_TIMEOUT_US
+
+
+@inner
+def is_over(flow: Record, side: int, packet: Record, now_us: int) -> bool:
+    """Whether the packet, though it has the flow's addresses and ports, begins another."""
+    if now_us - flow.last_us > CLOSED_TIMEOUT_US and now_us - flow.last_us > timeout_us(flow):
+        return True
+    opening = packet.tcp_flags & (SYN | ACK) == SYN
+    return bool(opening and flow.closed and (packet.sequence + 1) & 0xFFFFFFFF != flow.sides[side].next_sequence)
+
+
+@inner
+def count_on_wire(flow: Record, side: int, packet: Record, now_us: int) -> None:
+    own = flow.sides[side]
+    if own.packets == 0:
+        own.first_us = now_us
+        own.least_ttl = packet.ttl
+    own.packets += 1
+    own.bytes += packet.length
+    own.last_us = flow.last_us = now_us
+    own.least_ttl = min(own.least_ttl, packet.ttl)
+    own.most_ttl = max(own.most_ttl, packet.ttl)
+    length = packet.length
+    flow.shortest = min(flow.shortest, length)
+    flow.longest = max(flow.longest, length)
+    if length <= SIZE_BINS[4]:
+        flow.size_bins[(length > SIZE_BINS[0]) + (length > SIZE_BINS[1]) + (length > SIZE_BINS[2]) + (length > SIZE_BINS[3])] += 1
+
+
+@inner
+def _follow_tcp(flow: Record, side: int, packet: Record) -> None:
+    own, peer = flow.sides[side], flow.sides[1 - side]
+    flags = packet.tcp_flags
+    span = packet.payload_length + (flags & SYN != 0) + (flags & FIN != 0)
+    if span:
+        end = (packet.sequence + span) & 0xFFFFFFFF
+        behind = (own.next_sequence - end) & 0xFFFFFFFF
+        if own.next_sequence == 0 or behind >= 1 << 31:
+            own.next_sequence = end
+        elif not (behind == 0 and packet.payload_length == span == 1):  # That would be a keep-alive.
+            own.retransmitted_packets += 1
+            own.retransmitted_bytes += packet.length
+    # Where only the opener's packets are seen, its ACK after its SYN shows that the peer answered.
+    if not flags & RST and (side == 1 or (flags & (SYN | ACK) == ACK and own.tcp_flags & SYN)):
+        flow.answered = True
+    if flags & RST or (flags & FIN and (peer.tcp_flags & FIN or peer.packets == 0)):
+        flow.closed = True
+    own.tcp_flags |= flags
+    own.window = max(own.window, packet.window)
+    if packet.code:
+        flow.code = packet.code
+
+
+@inner
+def follow(flow: Record, side: int, packet: Record) -> None:
+    """Take in a packet that is not a copy."""
+    own = flow.sides[side]
+    payload = packet.payload_length
+    segments = 1
+    if flow.protocol == TCP:
+        _follow_tcp(flow, side, packet)
+        if payload > SEGMENT_BYTES:
+            segments = (payload + SEGMENT_BYTES - 1) // SEGMENT_BYTES
+    else:
+        flow.answered |= side == 1
+        if flow.protocol in (ICMP, ICMPV6) and own.segments + flow.sides[1 - side].segments == 0:
+            flow.code = packet.code
+    own.segments += segments
+    own.fresh_segments += segments
+    own.fresh_bytes += packet.length
+    if payload:
+        size = min(payload, SEGMENT_BYTES)
+        own.smallest_payload = min(own.smallest_payload, size) if own.largest_payload else size
+        own.largest_payload = max(own.largest_payload, size)
+        own.payload_bytes += payload
+        flow.peer_spoke_first |= flow.speaker == 0 and side == 1
+        flow.turns += flow.speaker != side + 1
+        flow.speaker = side + 1
+    if packet.marks:
+        flow.fragmented |= packet.marks & FRAGMENT != 0
+        flow.banner |= packet.marks & BANNER != 0 and flow.turns <= 2
+        if packet.marks & DENIAL and side == 1:
+            flow.denials += 1
+            flow.fresh_denials += 1

@@ -1,0 +1,68 @@
+"""The meter as Python sees it: batches of packets in, readings out."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from hivegate import slots
+from hivegate.compiled import Records
+from hivegate.decode.packets import PACKET, Batch
+from hivegate.meter import dns, steps, table
+from hivegate.meter.features import COLUMNS
+from hivegate.meter.rows import Reading
+
+_END = Batch(np.empty(0, PACKET), np.empty(0, np.uint8), table.NEVER)
+
+
+class Meter:
+    """`scoring` asks for rows and features, `exporting` for ended flows. A seed of None makes the hashes secret."""
+
+    def __init__(self, *, scoring: bool = True, exporting: bool = False, seed: int | None = 0) -> None:
+        self._states = np.zeros(1, steps.STATE)
+        self._state = state = self._states[0]
+        state["key"], state["scoring"], state["exporting"] = slots.make_key(seed), scoring, exporting
+        self._rows, self._ended, self._clock = state["rows"], state["ended"], state["clock"]
+        self._features = state["features"].view(np.float32).reshape(-1, len(COLUMNS))
+
+    def read(self, batches: Iterable[Batch]) -> Iterator[Reading]:
+        """Readings for all batches, then for the flows that were still open. Each owns its memory."""
+        for batch in batches:
+            yield from self.feed(batch)
+        yield from self.feed(_END)
+
+    def feed(self, batch: Batch) -> Iterator[Reading]:
+        packets, finished = batch.packets, False
+        while not finished:
+            taken, finished = steps.run(self._states, packets, batch.payloads, batch.idle_until_us)
+            packets = packets[taken:]
+            rows = self._state["row_count"]
+            yield Reading(
+                _copy(self._rows[:rows]),
+                self._features[:rows].copy(),
+                _copy(self._ended[: self._state["ended_count"]]),
+                int(self._clock["now_us"]),
+            )
+
+    @property
+    def counts(self) -> dict[str, int]:
+        state = self._state
+        return {
+            "flows": int(state["flows_started"]),
+            "flows evicted": int(state["flows_evicted"]),
+            "host entries evicted": int(state["context"]["index"]["evicted"]),
+            "devices": int(np.count_nonzero(state["devices"]["index"]["slots"]["tag"])),
+            "devices evicted": int(state["devices"]["index"]["evicted"]),
+            "duplicates": int(state["copies_seen"]),
+            "steps back in time": int(self._clock["steps_back"]),
+            "DNS messages": int(state["dns"]["messages"]),
+        }
+
+    @property
+    def problems(self) -> dict[str, int]:
+        counts = {reason: int(self._state["dns"]["problems"][problem]) for problem, reason in dns.PROBLEMS.items()}
+        return {reason: count for reason, count in counts.items() if count}
+
+
+def _copy(records: Records) -> Records:
+    """NumPy copies records field by field; as bytes it is one memcpy."""
+    return np.frombuffer(np.frombuffer(records, np.uint8).copy(), records.dtype)

@@ -1,0 +1,41 @@
+"""What the meter hands on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.compiled import Records, record
+from hivegate.meter.devices import PARTY
+
+ROW = record(
+    time_us="i8",
+    offset_us="i8",  # Take it from a time of the meter to get Unix time.
+    began_us="i8",  # The span of the packets that are new in this row.
+    last_us="i8",
+    flow="i8",
+    src=PARTY,
+    dst=PARTY,
+    packets="u4",  # Sent by `src` since the flow's last row.
+    bytes="f4",
+    denials="u4",
+    src_port="u2",
+    dst_port="u2",
+    protocol="u2",
+    first="?",
+    reply="?",
+    answered="?",
+    open="?",
+)
+"""Who a line of features is about."""
+
+
+class Reading(NamedTuple):
+    """All that happened up to `now_us` since the last reading, in time order."""
+
+    rows: Records
+    features: NDArray[np.float32]
+    """A line for each row, a column for each of `features.COLUMNS`."""
+    ended: Records
+    """Flows that have left the table, if they were asked for."""
+    now_us: int

@@ -1,0 +1,207 @@
+"""The meter's state and its loop: what happens when a packet arrives, and when a flow is due to be looked at.
+
+A flow gives its first row a second after it starts. While it has new packets it gives more: every second if it is
+busy, otherwise at growing intervals, and once when it closes.
+"""
+
+from hivegate import slots
+from hivegate.compiled import SECOND, Bytes, Record, Records, inner, kernel, record
+from hivegate.decode.packets import (
+    ARP,
+    CLAIM,
+    DHCP_SERVER_PORT,
+    ERROR,
+    QUOTE,
+    REPLY,
+    RST,
+    TCP,
+)
+from hivegate.meter import clock, context, copies, devices, dns, features, table
+from hivegate.meter.flow import FLOW, count_on_wire, follow, is_over, timeout_us
+from hivegate.meter.rows import ROW
+
+BUSY_PACKETS = 64
+LONGEST_PAUSE_US = 300 * SECOND
+"""Between the rows of a flow that goes on."""
+ROWS_PER_READING = 2048
+_ROOM = 4  # The most that one step appends to an output.
+
+STATE = record(
+    key=slots.KEY,
+    scoring="?",
+    exporting="?",
+    quoted_flow="i8",
+    flows_started="i8",
+    flows_evicted="i8",
+    copies_seen="i8",
+    row_count="i8",
+    ended_count="i8",
+    clock=clock.CLOCK,
+    copies=copies.COPIES,
+    dns=dns.DNS,
+    rows=(ROW, ROWS_PER_READING),
+    features=(features.FEATURES, ROWS_PER_READING),
+    ended=(FLOW, ROWS_PER_READING),
+    devices=devices.DEVICES,
+    context=context.CONTEXT,
+    table=table.TABLE,
+)
+
+
+@inner
+def _emit_row(state: Record, flow: Record, now_us: int) -> None:
+    own, peer = flow.sides[0], flow.sides[1]
+    if state.scoring and not flow.echo:
+        context.visit(state.context, state.key, flow, now_us)
+        context.count_look(state.context, flow)
+        named = dns.was_named(state.dns, state.key, flow.dst)
+        features.fill(state.features[state.row_count], flow, state.context, named, now_us)
+        row = state.rows[state.row_count]
+        state.row_count += 1
+        row.time_us, row.offset_us, row.flow = now_us, state.clock.offset_us, flow.serial
+        row.began_us, row.last_us = flow.scored_us, flow.last_us
+        devices.describe(state.devices, state.key, flow.src, row.src)
+        devices.describe(state.devices, state.key, flow.dst, row.dst)
+        if not (row.src.inside or row.dst.inside):
+            devices.unmask(state.devices, state.key, flow.src_mac, row.src)
+        row.src_port, row.dst_port, row.protocol = flow.src_port, flow.dst_port, flow.protocol
+        row.packets, row.bytes, row.denials = own.fresh_segments, own.fresh_bytes, flow.fresh_denials
+        row.first, row.reply, row.answered, row.open = not flow.looked, flow.reply, flow.answered, not flow.closed
+    flow.looked, flow.scored_us = True, now_us
+    own.fresh_segments = peer.fresh_segments = flow.fresh_denials = 0
+    own.fresh_bytes = peer.fresh_bytes = 0
+
+
+@inner
+def _look(state: Record, queue: int, evicting: bool, now_us: int) -> None:
+    """Take the first flow of a queue; give its row if one is due; then end it or queue it again."""
+    number = table.dequeue(state.table, queue)
+    flow = state.table.flows[number]
+    fading = flow.closed or not flow.answered
+    evicted = evicting and (fading or queue != table.NEW)
+    ending = evicted or flow.detached or now_us - flow.last_us >= timeout_us(flow)
+    age_us = now_us - flow.started_us
+    overdue = now_us - flow.scored_us >= min(age_us // 2, LONGEST_PAUSE_US)
+    if not flow.looked or ((ending or flow.closed or overdue) and flow.sides[0].fresh_segments + flow.sides[1].fresh_segments):
+        _emit_row(state, flow, now_us)
+    if ending:
+        state.flows_evicted += evicted
+        if state.exporting and flow.protocol != ARP:
+            state.ended[state.ended_count] = flow
+            state.ended_count += 1
+        table.remove(state.table, number)
+    else:
+        waiting = table.YOUNG if age_us < 4 * SECOND else table.SETTLING if age_us < 15 * SECOND else table.IDLE
+        table.enqueue(state.table, number, table.FADING if fading else waiting, now_us)
+
+
+@inner
+def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
+    number = table.add(state.table, bucket)
+    table.enqueue(state.table, number, table.NEW, now_us)
+    flow = state.table.flows[number]
+    state.flows_started += 1
+    flow.serial, flow.src_mac, flow.shortest = state.flows_started, packet.src_mac, packet.length
+    flow.src, flow.dst, flow.protocol = packet.src, packet.dst, packet.protocol
+    flow.src_port, flow.dst_port = packet.src_port, packet.dst_port
+    flow.started_us = flow.scored_us = now_us
+    flow.started_wall_us = packet.time_us
+    flow.reply = packet.marks & REPLY != 0
+    flow.reversed = flow.reply and not packet.marks & ERROR and not (packet.tcp_flags & RST and packet.dst_port < packet.src_port)
+    if flow.protocol == ARP:
+        # A router asks on behalf of others, and a host asks for the callers that it must answer.
+        flow.echo = (
+            flow.reply
+            or devices.is_router(state.devices, state.key, packet.src_mac)
+            or context.was_just_called(state.context, state.key, flow, now_us)
+        )
+    elif packet.marks & ERROR:
+        flow.echo = state.quoted_flow != 0
+    else:
+        flow.echo = copies.is_translation(state.copies, state.key, packet, now_us)
+    if state.scoring and not flow.echo:
+        context.visit(state.context, state.key, flow, now_us)
+        context.count_start(state.context, flow, now_us)
+    return number
+
+
+@inner
+def _read_payload(state: Record, flow: Record, packet: Record, payload: Bytes, now_us: int) -> None:
+    if packet.dst_port == DHCP_SERVER_PORT:
+        devices.note_dhcp(state.devices, state.key, payload, now_us)
+    elif dns.read(state.dns, state.key, payload[2 if packet.protocol == TCP else 0 :], now_us):
+        message = state.dns.message
+        if flow.dns_type == 0:
+            flow.dns_id, flow.dns_type = message.id, message.type
+        if flow.dns_ttl == 0:
+            flow.dns_ttl = message.ttl
+
+
+@inner
+def _take(state: Record, packet: Record, payloads: Bytes, now_us: int) -> None:
+    """Count one packet. The table has room for a flow."""
+    if packet.marks & CLAIM:
+        devices.note_claim(state.devices, state.key, packet, now_us)
+        if packet.protocol == ARP and (packet.src.low == packet.dst.low or packet.src.low & 0xFFFFFFFF == 0):
+            return  # An announcement or a probe for its own address asks nobody.
+    bucket = table.bucket_of(state.key, packet)
+    number, side = table.find(state.table, bucket, packet)
+    if packet.marks & QUOTE:
+        state.quoted_flow = number
+        if number and side == 0:
+            state.table.flows[number].expired |= packet.code == 1
+            state.table.flows[number].refused |= packet.code == 0
+        return
+    if number and is_over(state.table.flows[number], side, packet, now_us):
+        table.detach(state.table, number)
+        number = side = 0
+    if number == 0:
+        number = _start(state, bucket, packet, now_us)
+    state.quoted_flow = 0
+    flow = state.table.flows[number]
+    if flow.sides[side].packets == 0 and not flow.echo:
+        devices.note_sender(state.devices, state.key, packet, side == 1, now_us)
+    count_on_wire(flow, side, packet, now_us)
+    if copies.is_copy(state.copies, state.key, 2 * flow.serial + side, packet, now_us):
+        state.copies_seen += 1
+        flow.copied_packets += 1
+        flow.copied_bytes += packet.length
+        return
+    follow(flow, side, packet)
+    if packet.kept_length:
+        _read_payload(state, flow, packet, payloads[packet.kept_at : packet.kept_at + packet.kept_length], now_us)
+    if now_us - flow.scored_us >= SECOND and flow.sides[side].fresh_segments >= BUSY_PACKETS:
+        _emit_row(state, flow, now_us)
+
+
+@kernel
+def run(states: Records, packets: Records, payloads: Bytes, idle_until_us: int) -> tuple[int, bool]:
+    """Take packets, then idle until a time (0 for none, NEVER to end all flows), while the outputs have room.
+
+    Returns the number of packets taken, and whether all is done.
+    """
+    state = states[0]
+    flows, time = state.table, state.clock
+    state.row_count = state.ended_count = 0
+    done = 0
+    while max(state.row_count, state.ended_count) + _ROOM <= ROWS_PER_READING:
+        idle = done == len(packets)
+        wall_us = idle_until_us if idle else packets[done].time_us
+        if idle and wall_us == 0:
+            return done, True
+        offset_us = -1 if wall_us == table.NEVER else clock.offset_for(time, wall_us)
+        due = flows.due_us <= max(wall_us + offset_us, time.now_us)
+        if due or flows.count == table.MAX_FLOWS:
+            queue = table.soonest(flows) if due else table.least_useful(flows)
+            if due and flows.due_us > max(wall_us + offset_us, time.now_us):
+                continue  # The due time was out of date.
+            time.now_us = max(time.now_us, flows.due_us) if due else time.now_us
+            _look(state, queue, not due, time.now_us)
+            continue
+        if wall_us != table.NEVER:
+            clock.advance(time, wall_us, offset_us)
+        if idle:
+            return done, True
+        _take(state, packets[done], payloads, time.now_us)
+        done += 1
+    return done, False

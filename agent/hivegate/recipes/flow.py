@@ -1,0 +1,117 @@
+"""The flow network: generated attacks and look-alikes, and real benign traffic. It never sees a real attack."""
+
+import logging
+from collections.abc import Iterable
+from io import BytesIO
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.capture.files import Capture, CaptureFiles
+from hivegate.compiled import Records
+from hivegate.incidents.kinds import FLOW_CLASSES
+from hivegate.intake import Intake
+from hivegate.meter.features import COLUMNS
+from hivegate.recipes.corpus import labelled_captures
+from hivegate_models.bundle import Bundle
+from hivegate_models.columns import encode
+from hivegate_trainer.flow import save_flow_bundle, train_flow_network
+from hivegate_trainer.traffic import Scene, among, training_scene
+
+SCENES = 8000
+SNAP_BYTES = 200
+EPOCHS = 8
+_ROWS_PER_SCENE = 80  # Of each class, so that a flood of thousands does not outweigh a scan of twenty.
+_ROWS_PER_CAPTURE = 1500
+_REAL_WEIGHT = 3.0
+_CALIBRATION_ROWS = 20_000
+
+THRESHOLDS = {
+    "scan": 0.8,
+    "scan_weight": 10,
+    "flood": 0.8,
+    "flood_weight": 45,
+    "bruteforce": 0.8,
+    "bruteforce_weight": 6,
+}
+"""Chosen on generated scenes that are not trained on; `benchmarks/generated.py` shows their effect."""
+
+_log = logging.getLogger(__name__)
+
+
+class Examples(NamedTuple):
+    features: NDArray[np.float32]
+    labels: NDArray[np.intp]
+    weights: NDArray[np.float32]
+
+
+def join(parts: Iterable[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def metered(capture: Capture) -> tuple[Records, NDArray[np.float32]]:
+    """All rows of a capture, and their features."""
+    files = CaptureFiles(capture)
+    readings = list(Intake().read(files))
+    files.raise_fault()
+    return np.concatenate([each.rows for each in readings]), np.concatenate([each.features for each in readings])
+
+
+def address_bytes(party: Records) -> NDArray[np.bytes_]:
+    """Addresses as the generator holds them."""
+    return np.stack([party["address"]["high"], party["address"]["low"]], axis=1).astype(">i8").view("S16")[:, 0]
+
+
+def scene_examples(scene: Scene, rng: np.random.Generator) -> Examples:
+    rows, features = metered(BytesIO(scene.pcap(SNAP_BYTES)))
+    labels = np.zeros(len(rows), np.intp)
+    src, dst = address_bytes(rows["src"]), address_bytes(rows["dst"])
+    for attack in scene.attacks:
+        labels[among(src, attack.attackers) & among(dst, attack.victims)] = FLOW_CLASSES.index(attack.kind)
+    chosen, weights = [np.empty(0, np.intp)], [np.empty(0)]
+    for label in np.unique(labels):
+        candidates = np.flatnonzero(labels == label)
+        # A busy flow's few rows decide alone, and an attack's early rows decide how soon it is found.
+        busy = rows["packets"][candidates] >= 50
+        odds = (1 + 10 * busy) / (np.sqrt(np.arange(len(candidates)) + 20) if label else 1)
+        picks = rng.choice(len(candidates), min(_ROWS_PER_SCENE, len(candidates)), replace=False, p=odds / odds.sum())
+        chosen.append(candidates[picks])
+        weights.append(np.where(busy[picks], np.clip(_ROWS_PER_SCENE / 2 / max(busy.sum(), 1), 1, 8), 1))
+    picked = np.concatenate(chosen)
+    return Examples(features[picked], labels[picked], np.concatenate(weights).astype(np.float32))
+
+
+def generated_examples(seeds: Iterable[int]) -> Examples:
+    return join(scene_examples(training_scene(seed), np.random.default_rng(seed)) for seed in seeds)
+
+
+def benign_examples(capture: Path) -> Examples:
+    features = metered(capture)[1]
+    features = features[np.random.default_rng(0).permutation(len(features))[:_ROWS_PER_CAPTURE]]
+    return Examples(features, np.zeros(len(features), np.intp), np.full(len(features), _REAL_WEIGHT, np.float32))
+
+
+def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0) -> Bundle:
+    encoded = encode(examples.features, COLUMNS)
+    network = train_flow_network(
+        encoded, examples.labels, classes=len(FLOW_CLASSES), weights=examples.weights, epochs=epochs, seed=seed
+    )
+    return save_flow_bundle(
+        out,
+        network,
+        columns=COLUMNS,
+        classes=FLOW_CLASSES,
+        thresholds=THRESHOLDS,
+        calibration=encoded[np.random.default_rng(seed).permutation(len(encoded))[:_CALIBRATION_ROWS]],
+        figures={"training_rows": dict(zip(FLOW_CLASSES, np.bincount(examples.labels).tolist(), strict=False))},
+    )
+
+
+def build_flow(data: Path, out: Path, *, scenes: int = SCENES) -> Bundle:
+    captures = [each.path for each in labelled_captures(data) if each.kind == "benign" and each.shippable]
+    _log.info("Metering %d benign captures and %d generated scenes", len(captures), scenes)
+    examples = join([*map(benign_examples, captures), generated_examples(range(scenes))])
+    _log.info("Training on %d rows", len(examples.labels))
+    return train(examples, out)
