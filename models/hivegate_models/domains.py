@@ -28,7 +28,7 @@ _ORDINARY_RULE = re.compile(r"^[^/\s]\S*", re.M)
 
 class _Rules(NamedTuple):
     suffixes: frozenset[bytes]
-    """Rules of two labels or more, spelt as on the list: `co.uk`, `*.ck`, `!www.ck`."""
+    """Rules, spelt as on the list: `co.uk`, `*.ck`, `!www.ck`. Any single label is a suffix without one."""
     parents: frozenset[bytes]
     """Every name that has a rule below it. A look-up stops at the first that is not here."""
     wildcards: frozenset[bytes]
@@ -76,4 +76,4 @@ def _rules(international: bool) -> _Rules:
         while rule := rule.partition(b".")[2]:
             parents.add(rule)
     wildcards = frozenset(rule[2:] for rule in suffixes if rule.startswith(b"*."))
-    return _Rules(frozenset(suffixes), frozenset(parents), wildcards, frozenset(dynamic))
+    return _Rules(wildcards | suffixes, frozenset(parents), wildcards, frozenset(dynamic))

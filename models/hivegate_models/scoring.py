@@ -25,6 +25,8 @@ class FlowScorer:
         self.bundle = bundle
         self._encode = Encoder(bundle.columns)
         self._model = _checked_model(bundle, "flow", runtime)
+        if bundle.arrays("samples")["inputs"].shape[1:] != (len(bundle.columns),):
+            raise damaged(bundle.path, "its samples do not have its columns")
 
     def score(self, raw_rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """The probability of each of the bundle's classes, for rows of raw values in the bundle's columns."""

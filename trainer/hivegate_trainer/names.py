@@ -30,10 +30,10 @@ def train_name_network(
     steps: int,
     embedding: int = 32,
     units: int = 128,
-    rate: float = 6e-3,
-    weight_decay: float = 0.05,
+    rate: float = 0.012,
+    weight_decay: float = 0.025,
     dropout: float = 0.1,
-    suffix_swaps: float = 0.3,
+    suffix_swaps: float = 0.15,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Network:

@@ -1,6 +1,6 @@
-"""Generated labels under a zone: tunnels of no particular tool, and the machine-made host names that resemble them.
+"""Made-up names for the kinds that the public lists are short of, malicious and benign.
 
-Public lists hold ten tunnel tools. Without these, a network learns their headers instead of encoded data.
+The lists hold ten tunnel tools, and few seeds of each DGA. On those alone a network learns headers and quirks.
 """
 
 import random
@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 _LETTERS, _DIGITS = string.ascii_lowercase, string.digits
 _HEX = _DIGITS + "abcdef"
+_BASE32 = _LETTERS + "234567"
 _BASE36 = _LETTERS + _DIGITS
 _BASE62 = _LETTERS + _BASE36  # After lower-casing, each letter stands for two.
 _ENCODINGS = (
     *[_HEX] * 3,
-    *[_LETTERS + "234567"] * 2,
+    *[_BASE32] * 2,
     _LETTERS + "012345",
     _DIGITS + _LETTERS[:22],
     _BASE36,
@@ -54,11 +55,13 @@ def under_a_word(rng: random.Random, subdomain: bytes, words: Sequence[str]) -> 
 
 
 def cloud_subdomain(rng: random.Random, words: Sequence[str]) -> bytes:
-    """A host that a provider named: an id, an address or a shard number, among words and regions."""
+    """A host that a provider named: an id, a digest, an address or a shard number, among words and regions."""
     octets = [str(rng.randrange(256)) for _ in range(4)]
     word, number = rng.choice(words), _draw(rng, _DIGITS, 1, 3)
     region = f"{rng.choice(('us', 'eu', 'ap', 'cn'))}-{rng.choice(('east', 'west', 'central', 'south'))}-{number[0]}"
     identifier = rng.choice((_draw(rng, _HEX, 6, 16), _draw(rng, _BASE36, 6, 14), _draw(rng, _DIGITS, 5, 12)))
+    size = rng.choice((16, 20, 24, 26, 32, 32, 32, 40, 52, _MAX_LABEL))
+    digest = _draw(rng, rng.choice((_HEX, _HEX, _BASE32, _BASE36, _LETTERS)), size, size)
     forms = (
         "d" + _draw(rng, _BASE36, 12, 13),
         f"{word}-{'-'.join(octets)}",
@@ -71,9 +74,17 @@ def cloud_subdomain(rng: random.Random, words: Sequence[str]) -> bytes:
         f"{identifier}.{word}.{region}",
         f"{identifier}-{word}.{rng.choice(words)}.{region}",
         f"{word}.{rng.choice(words)}.{identifier}",
+        f"{digest}.{word}",
+        rng.choice((digest, f"{word}-{digest}", f"{digest}.{word}.{region}", f"{word}-{digest}.{rng.choice(words)}")),
         "-".join(_draw(rng, _HEX, length, length) for length in (8, 4, 4, 4, 12)) + f".{word}",
     )
     return rng.choice(forms).encode()
+
+
+def random_label(rng: random.Random) -> bytes:
+    """A registered label from a DGA of no particular family."""
+    alphabet = rng.choice((_LETTERS, _LETTERS, _BASE36, _BASE36, _BASE62, _HEX))
+    return _draw(rng, alphabet, 8, rng.choice((12, 16, 24))).encode()
 
 
 def _draw(rng: random.Random, alphabet: str, shortest: int, longest: int) -> str:
