@@ -31,7 +31,6 @@ def is_private(address: Record) -> bool:
             | (top == 0xC0A8)  # 192.168/16
             | (top == 0xA9FE)  # 169.254/16
             | (top >> 6 == 0x191)  # 100.64/10
-            | (top >> 1 == 0x6309)  # 198.18/15
         )
     top = (address.high >> 48) & 0xFFFF
     return bool((top >> 9 == 0x7E) | (top >> 6 == 0x3FA) | (top == 0))  # fc00::/7, fe80::/10, loopback

@@ -25,6 +25,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 SECOND = 1_000_000
 """All times on the packet path are microseconds."""
 
+_CACHE_LINE_BYTES = 64
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"boundscheck": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -41,7 +42,7 @@ _DIGEST = _source_digest()
 
 def inner(function: _Function) -> _Function:
     """Compile a function that only compiled code calls."""
-    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 def kernel(function: _Function) -> _Function:
@@ -98,3 +99,41 @@ def _fold(typing_context: Any, left: Any, right: Any) -> Any:
 
 fold = cast(Callable[[int, int], int], intrinsic(_fold))
 """The two halves of a 128-bit product, xored: the mixing step of the wyhash family."""
+
+
+def _copy(typing_context: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cgutils.raw_memcpy(builder, *arguments, ir.IntType(64)(1), target.size)
+        return context.get_dummy_value()
+
+    return (types.none(target, source), generate) if target == source else None
+
+
+def _clear(typing_context: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cgutils.memset(builder, arguments[0], ir.IntType(64)(target.size), 0)
+        return context.get_dummy_value()
+
+    return types.none(target), generate
+
+
+# Numba assigns a record byte by byte, so compiled code uses these instead.
+copy = cast(Callable[[Record, Record], None], intrinsic(_copy))
+clear = cast(Callable[[Record], None], intrinsic(_clear))
+
+
+def _prefetch(typing_context: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        start = builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in {*range(0, target.size, _CACHE_LINE_BYTES), target.size - 1 if target.size > 8 else 0}:
+            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(target), generate
+
+
+prefetch = cast(Callable[[Record], None], intrinsic(_prefetch))
+"""Start loading a record that will be needed soon. Waiting for memory is most of what a large table costs."""

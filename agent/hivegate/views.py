@@ -34,9 +34,11 @@ def _feature_table(reading: Reading) -> Records:
     table["TIME_MILLISECONDS"] = (rows["time_us"] - rows["offset_us"]) // 1000
     table["PROTOCOL"] = rows["protocol"]
     for end in ("src", "dst"):
-        table[f"IPV4_{end.upper()}_ADDR"] = [addresses.text(addresses.packed(*a)) for a in rows[end]["address"].tolist()]
+        table[f"IPV4_{end.upper()}_ADDR"] = [
+            addresses.text(addresses.packed(*a)) for a in rows[end]["address"].tolist()
+        ]
         table[f"L4_{end.upper()}_PORT"] = rows[f"{end}_port"] * np.isin(rows["protocol"], (TCP, UDP, SCTP))
-    table[list(FEATURES.names or ())] = reading.features.view(FEATURES)[:, 0]
+    table[list(FEATURES.names or ())] = reading.features.round(5).view(FEATURES)[:, 0]
     return table
 
 

@@ -9,9 +9,9 @@ from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
 
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
-from hivegate.capture import pcap, pcapng
+from hivegate.capture import gunzip, pcap, pcapng
 from hivegate.capture.frames import Chunk
 from hivegate.capture.window import CutShortError, DamagedError, Window
 from hivegate.errors import InputError
@@ -19,7 +19,6 @@ from hivegate.errors import InputError
 Capture: TypeAlias = str | os.PathLike[str] | BinaryIO
 """A path, `-` for standard input, or an open binary file."""
 
-_GZIP_FIRST_BYTE = b"\x1f"
 _log = logging.getLogger(__name__)
 
 
@@ -61,7 +60,7 @@ class CaptureFiles:
         try:
             with ExitStack() as stack:
                 yield from self._parse(Window(self._open(capture, stack)))
-        except (igzip.BadGzipFile, isal_zlib.error) as error:
+        except isal_zlib.IsalError as error:
             self.fail(f"has damaged gzip data ({error}); results stop there. Copy or compress it again")
         except OSError as error:
             self.fail(f"cannot be read: {error.strerror or error}; check the file and its permissions")
@@ -73,11 +72,9 @@ class CaptureFiles:
         elif isinstance(capture, str | os.PathLike):
             self.name, stream = os.fspath(capture), stack.enter_context(Path(capture).open("rb"))  # noqa: SIM115
         else:
-            self.name, stream = "the capture", BufferedReader(capture)  # type: ignore[type-var,assignment]
+            self.name, stream = "the capture", BufferedReader(capture)  # type: ignore[arg-type]
             stack.callback(stream.detach)  # The caller's file stays open.
-        if stream.peek(1).startswith(_GZIP_FIRST_BYTE):
-            return cast(BufferedIOBase, stack.enter_context(igzip.IGzipFile(fileobj=stream)))  # type: ignore[no-untyped-call]
-        return stream
+        return gunzip.Gunzip(stream) if stream.peek(1).startswith(gunzip.FIRST_BYTE) else stream
 
     def _parse(self, window: Window) -> Iterator[Chunk]:
         try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hivegate import slots
 from hivegate.capture.frames import Chunk
-from hivegate.compiled import Bytes, Record, Records, inner, kernel, record
+from hivegate.compiled import Bytes, Record, Records, clear, copy, inner, kernel, record
 from hivegate.decode import link, network
 from hivegate.decode.packets import (
     DHCP_SERVER_PORT,
@@ -44,8 +44,6 @@ _DECODER = record(
     kept_bytes="i8",
     datagram_index=slots.index(MAX_FRAGMENTED_DATAGRAMS),
     datagrams=(_DATAGRAM, MAX_FRAGMENTED_DATAGRAMS),
-    blank=PACKET,
-    spare=PACKET,
     payloads=("u1", _PAYLOAD_BYTES_PER_BATCH),
 )
 
@@ -141,8 +139,8 @@ def _keep_payload(state: Record, data: Bytes, at: int, end: int, packet: Record)
 @inner
 def _decode_frame(state: Record, data: Bytes, frame: Record, packets: Records, count: int) -> tuple[int, int]:
     """Append the frame's records. Returns the new count, and a problem or SOUND."""
-    packets[count] = state.blank
     packet = packets[count]
+    clear(packet)
     packet.time_us, packet.interface = frame.time_us, frame.interface
     kind, at = link.unwrap(data, frame, packet)
     if kind == link.ARP:
@@ -156,14 +154,14 @@ def _decode_frame(state: Record, data: Bytes, frame: Record, packets: Records, c
         return count, problem
     _keep_payload(state, data, at, end, packet)
     if packet.marks & ERROR:
-        quote = state.spare
-        packets[count + 1] = packet
-        state.spare = state.blank
-        if _ip(state, data, link.IPV4 if packet.protocol == ICMP else link.IPV6, at, end, end - at, quote)[0] >= 0:
-            quote.time_us, quote.marks = packet.time_us, QUOTE
-            quote.code = packet.src_port == (11 if packet.protocol == ICMP else 3)
-            packets[count] = quote
-            count += 1
+        quote, error = packet, packets[count + 1]
+        copy(error, packet)
+        clear(quote)
+        if _ip(state, data, link.IPV4 if error.protocol == ICMP else link.IPV6, at, end, end - at, quote)[0] >= 0:
+            quote.time_us, quote.marks = error.time_us, QUOTE
+            quote.code = error.src_port == (11 if error.protocol == ICMP else 3)
+            return count + 2, problem
+        copy(packet, error)
     return count + 1, problem
 
 

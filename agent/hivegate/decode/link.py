@@ -75,8 +75,8 @@ def _outermost(data: Bytes, at: int, end: int, link: int, packet: Record) -> tup
         return _BARE_IP, at
     elif link in (frames.NULL, frames.LOOP):
         if size >= 4:
-            family = min(le32(data, at), be32(data, at))  # In the writer's byte order.
-            return (_BARE_IP if family in (2, 10, 24, 28, 30) else _OTHER), at + 4
+            family = min(le32(data, at), be32(data, at))  # In the writer's byte order; some put an EtherType.
+            return (_BARE_IP if family in (2, 10, 24, 28, 30) or be16(data, at + 2) in (IPV4, IPV6) else _OTHER), at + 4
     elif link in (frames.PPP, frames.PPP_HDLC):
         return _PPP, (at + 2 if size >= 2 and be16(data, at) == 0xFF03 else at)
     elif link == frames.NFLOG:

@@ -29,9 +29,7 @@ FIRST_UNPRIVILEGED_PORT = 1024
 _STIR = 0x2545F4914F6CDD1D
 
 
-def _icmp_types(
-    pairs: dict[int, int], errors: tuple[int, ...], claims: tuple[int, ...]
-) -> list[tuple[int, int]]:
+def _icmp_types(pairs: dict[int, int], errors: tuple[int, ...], claims: tuple[int, ...]) -> list[tuple[int, int]]:
     """For each type, its partner (or -1) and its marks."""
     partners = pairs | {answer: request for request, answer in pairs.items()}
     return [
@@ -130,7 +128,7 @@ def transport(data: Bytes, at: int, end: int, length: int, packet: Record) -> tu
                 header = _tcp(data, at, end, length, packet)
             elif packet.src_port == DNS_PORT:  # Scanners borrow this port, so only the response bit counts.
                 packet.marks |= REPLY if at + 11 <= end and u8(data, at + 10) & 0x80 else 0
-            elif _from_service(packet):
+            elif _from_service(packet) and length > header:
                 packet.marks |= REPLY
     if header < 0:
         return end, -header

@@ -1,6 +1,7 @@
 """Adding up flagged rows per suspect: the offender of a scan or of password guessing, the target of a flood.
 
-A suspect's weight rises with each flagged flow and fades with time. Its counts are of flagged flows only.
+A suspect's weight rises with each flagged flow, falls with each harmless one like it, and fades with time.
+Its counts are of flagged flows only.
 """
 
 import math
@@ -10,21 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.compiled import SECOND, Record, Records, inner, kernel, record
+from hivegate.addresses import same
+from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, record
 from hivegate.decode.packets import ARP, TCP, UDP
+from hivegate.incidents import weights
 from hivegate.meter.rows import ROW
 from hivegate_models.errors import ModelError
 
 KIND_NAMES = ("scan", "flood", "bruteforce")
 SCAN, FLOOD, BRUTEFORCE = range(3)
-_FADE_US = (120 * SECOND, 20 * SECOND, 300 * SECOND)
+_FADE_US = (200 * SECOND, 15 * SECOND, 300 * SECOND)
 
 MAX_SUSPECTS = 1 << 12
-MAX_TALLIES = 1 << 18
+MAX_TALLIES = 1 << 17
 """Distinct flows, hosts and ports, over all suspects. Beyond it, some are counted again."""
-MANY_REFLECTORS = 12
-_BUSY_PACKETS = 50
-_BUSY_WEIGHT = 25.0
+_FLOWS_REMEMBERED = 8192
+_DOUBT_SCORE = 0.2
+_DOUBT_WEIGHT = 0.5
 _RAISED_WORTH = 86_400
 
 WATCHED, RAISED, KNOCKING = range(3)
@@ -45,11 +48,14 @@ SUSPECT = record(
     packets="i8",
     bytes="f8",
     answered="i8",
+    open_ports="i8",  # Answered flows of TCP and UDP.
     held="i8",
     replies="i8",
+    insiders="i8",  # Flows from inside.
     denials="i8",
     hosts="i8",
     ports="i8",
+    protocols="i8",  # Other than TCP and UDP.
     top_host_packets="f8",
     top_port_packets="f8",
     top_port="i8",
@@ -61,7 +67,6 @@ _STATE = record(
     key=slots.KEY,
     rules=(_RULE, len(KIND_NAMES)),
     serial="i8",
-    blank=SUSPECT,
     index=slots.index(MAX_SUSPECTS),
     suspects=(SUSPECT, MAX_SUSPECTS),
     tally_index=slots.index(MAX_TALLIES),
@@ -91,6 +96,11 @@ class Evidence:
         return int(self._states[0]["index"]["evicted"])
 
 
+def answered(suspect: Record) -> int:
+    """Flows that were answered. For an attack on ports, the ping or ARP that went before it does not count."""
+    return int(suspect["open_ports" if suspect["top_protocol"] in (TCP, UDP) else "answered"])
+
+
 @inner
 def _tally(state: Record, suspect: Record, what: int, value: int, amount: float, now_us: int) -> tuple[float, bool]:
     """Add to the suspect's count for one flow, host or port. Returns the sum, and whether it is the first."""
@@ -104,15 +114,32 @@ def _tally(state: Record, suspect: Record, what: int, value: int, amount: float,
 
 
 @inner
-def _suspect(state: Record, kind: int, row: Record) -> int:
+def _digest(state: Record, kind: int, row: Record) -> int:
     subject = row.dst.address if kind == FLOOD else row.src.address
-    digest = slots.mix(state.key, subject.low, subject.high + kind)
-    slot, taken = slots.claim(state.index, digest, slots.recency(row.time_us))
+    return slots.mix(state.key, subject.low, subject.high + kind)
+
+
+@inner
+def _doubt(state: Record, kind: int, row: Record) -> None:
+    """A harmless flow from the same sender to the same port counts against a suspect."""
+    slot = slots.find(state.index, _digest(state, kind, row))
+    if slot >= 0:
+        suspect = state.suspects[slot]
+        same_port = row.dst_port == suspect.top_port and row.protocol == suspect.top_protocol
+        if same_port and same(row.src.address, suspect.sample.src.address):
+            suspect.weight = max(suspect.weight - _DOUBT_WEIGHT, 0.0)
+
+
+@inner
+def _suspect(state: Record, kind: int, row: Record) -> int:
+    slot, taken = slots.claim(state.index, _digest(state, kind, row), slots.recency(row.time_us))
     suspect = state.suspects[slot]
     if row.time_us > suspect.weighed_us:
         suspect.weight *= math.exp(max((suspect.weighed_us - row.time_us) / _FADE_US[kind], -30.0))
-    if taken or (suspect.status == WATCHED and suspect.weight < 0.25 and row.time_us - suspect.weighed_us > SECOND):
-        state.suspects[slot] = state.blank
+    if taken or (
+        suspect.status == WATCHED and suspect.weight < 1 and row.time_us - suspect.weighed_us > _FADE_US[kind]
+    ):
+        clear(suspect)
         state.serial += 1
         suspect.serial, suspect.kind, suspect.first_us = state.serial, kind, row.began_us
     suspect.weighed_us = row.time_us
@@ -125,11 +152,16 @@ def _count(state: Record, suspect: Record, row: Record, score: float) -> float:
     now_us, packets = row.time_us, float(row.packets)
     other = row.src.address if suspect.kind == FLOOD else row.dst.address
     host_packets, new_host = _tally(state, suspect, 0, slots.mix(state.key, other.low, other.high), packets, now_us)
-    port = row.dst_port if row.protocol in (TCP, UDP) else 0
+    has_port = row.protocol in (TCP, UDP)
+    port = row.dst_port if has_port else 0
     port_packets, new_port = _tally(state, suspect, 1, row.protocol << 16 | port, packets, now_us)
-    new_flow = _tally(state, suspect, 2, row.flow, packets, now_us)[1] or row.first
+    # Beyond this many flows their numbers are not kept, and a flow counts only if its first row is flagged.
+    new_flow = (
+        suspect.flows < _FLOWS_REMEMBERED and _tally(state, suspect, 2, row.flow, packets, now_us)[1]
+    ) or row.first
     if host_packets > suspect.top_host_packets:
-        suspect.top_host_packets, suspect.sample = host_packets, row
+        suspect.top_host_packets = host_packets
+        copy(suspect.sample, row)
     if port_packets > suspect.top_port_packets:
         suspect.top_port_packets, suspect.top_port, suspect.top_protocol = port_packets, port, row.protocol
     suspect.first_us, suspect.last_us = min(suspect.first_us, row.began_us), max(suspect.last_us, row.last_us)
@@ -140,19 +172,31 @@ def _count(state: Record, suspect: Record, row: Record, score: float) -> float:
     suspect.bytes += row.bytes
     suspect.denials += row.denials
     suspect.hosts += new_host
-    suspect.ports += new_port
+    suspect.ports += new_port and has_port
+    suspect.protocols += new_port and not has_port
     if new_flow:
         suspect.flows += 1
         suspect.answered += row.answered
+        suspect.open_ports += row.answered and has_port
         suspect.held += row.answered and row.open and row.protocol == TCP
         suspect.replies += row.reply
-    if suspect.kind == BRUTEFORCE:
-        return float(max(1.0 * new_flow, row.denials / 2))
+        suspect.insiders += row.src.inside
+    if suspect.kind == FLOOD:
+        return weights.flood(row, new_flow, suspect.hosts)
     if suspect.kind == SCAN:
-        return 1.0 * new_flow
-    if row.reply and suspect.hosts < MANY_REFLECTORS:  # Replies from a few hosts are what a victim sends.
-        return 0.0
-    return _BUSY_WEIGHT if row.packets >= _BUSY_PACKETS else 1.0 * new_flow
+        return weights.scan(row, new_host, new_port) * new_flow
+    return weights.bruteforce(row, new_flow)
+
+
+@inner
+def _likeliest(state: Record, line: NDArray[np.float32]) -> tuple[int, float]:
+    """The likeliest kind, and the chance of any: a row is flagged even if the network wavers between two kinds."""
+    likeliest, total = 0, 0.0
+    for kind in range(len(state.rules)):
+        total += line[state.rules[kind].column]
+        if line[state.rules[kind].column] > line[state.rules[likeliest].column]:
+            likeliest = kind
+    return likeliest, total
 
 
 @kernel
@@ -161,22 +205,27 @@ def _weigh(states: Records, rows: Records, scores: NDArray[np.float32], at: int,
     while at < len(rows) and rows[at].time_us < until_us:
         row, line = rows[at], scores[at]
         at += 1
-        kind = 0
-        while kind < len(state.rules) and not line[state.rules[kind].column] >= state.rules[kind].score:
-            kind += 1
-        if kind == len(state.rules) or row.packets == 0:
+        kind, score = _likeliest(state, line)
+        if not score >= state.rules[kind].score:
+            if row.first and score < _DOUBT_SCORE:  # Not for logins, which are often judged only by a later row.
+                _doubt(state, SCAN, row)
+                _doubt(state, FLOOD, row)
+            continue
+        if row.packets == 0:
             continue
         if (row.reply and kind != FLOOD) or (row.protocol == ARP and kind != SCAN):
             continue
         slot = _suspect(state, kind, row)
         suspect, rule = state.suspects[slot], state.rules[kind]
-        suspect.weight += _count(state, suspect, row, float(line[rule.column]))
+        suspect.weight += _count(state, suspect, row, score)
         worth = slots.recency(row.time_us) + int(min(suspect.weight, 60.0) * 10)
         if suspect.weight >= rule.weight:
             suspect.strong_us = row.time_us
             worth += _RAISED_WORTH * row.src.inside
         state.index.slots[slot].worth = worth + _RAISED_WORTH * (suspect.status == RAISED)
-        if (suspect.status == WATCHED and suspect.weight >= rule.weight) or (suspect.status == KNOCKING and row.answered):
+        if (suspect.status == WATCHED and suspect.weight >= rule.weight) or (
+            suspect.status == KNOCKING and row.answered
+        ):
             suspect.status = RAISED
             return at, slot
     return at, -1

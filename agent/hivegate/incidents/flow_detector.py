@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hivegate.compiled import SECOND, Record, Records
 from hivegate.incidents import wording
 from hivegate.incidents.alerts import Alert, Finding
-from hivegate.incidents.evidence import FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence
+from hivegate.incidents.evidence import FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
 from hivegate.incidents.register import Register
 from hivegate.meter.features import COLUMNS
 from hivegate.meter.rows import ROW, Reading
@@ -86,7 +86,7 @@ class FlowDetector:
             return
         if self._is_side_effect(suspect, now_us):
             case.release()
-        elif suspect["kind"] == SCAN and not suspect["sample"]["src"]["inside"] and not suspect["answered"]:
+        elif suspect["kind"] == SCAN and not suspect["sample"]["src"]["inside"] and not answered(suspect):
             suspect["status"] = KNOCKING
             self._register.knock(case, now_us)
         else:
@@ -96,7 +96,9 @@ class FlowDetector:
         """Whether the rows are a minority of a larger attack of another kind, on the same host and going on now."""
         suspects, sample = self._evidence.suspects, suspect["sample"]
         current = (suspects["status"] >= RAISED) & (suspects["strong_us"] > now_us - _SAME_ATTACK_US)
-        rivals = suspects[current & (suspects["kind"] != suspect["kind"]) & (suspects["flows"] > suspect["flows"])]
+        one_service = suspect["kind"] == SCAN and suspect["hosts"] == suspect["ports"] == 1  # Hardly a scan.
+        larger = suspects["flows"] > (0 if one_service else suspect["flows"])
+        rivals = suspects[current & larger & (suspects["kind"] != suspect["kind"])]
         same_src = rivals["sample"]["src"]["address"] == sample["src"]["address"]
         same_dst = rivals["sample"]["dst"]["address"] == sample["dst"]["address"]
         return bool(np.any(same_dst & (same_src | ((rivals["kind"] == FLOOD) & (rivals["hosts"] > 1)))))

@@ -10,7 +10,7 @@ from typing import Protocol
 from hivegate.compiled import SECOND
 from hivegate.incidents.alerts import Alert, Finding, Party, Status, identifier, make_alert
 from hivegate.incidents.kinds import KNOCKS
-from hivegate.incidents.wording import plural, span
+from hivegate.incidents.wording import plural
 from hivegate.meter.table import NEVER
 
 DAY_US = 86_400 * SECOND
@@ -43,8 +43,9 @@ class _Incident:
 @dataclass
 class _Knocks:
     since_us: int
-    busiest: Finding
-    scanners: int = 0
+    last_us: int = 0
+    largest: Finding | None = None
+    scans: int = 0
     probes: int = 0
 
 
@@ -53,7 +54,7 @@ class Register:
         self._gateway, self._replayed = gateway, replayed
         self._open: dict[Case, _Incident] = {}
         self._knocks: _Knocks | None = None
-        self._knockers: dict[Case, tuple[int, int]] = {}  # Probes already summed, and in the summary since when.
+        self._knockers: dict[Case, int] = {}  # With the probes that earlier summaries have told of.
         self.review_us = NEVER
         """When `review` is due."""
         self.shed = 0
@@ -76,56 +77,56 @@ class Register:
         yield self._alert(finding, name, "open", now_us)
 
     def knock(self, case: Case, now_us: int) -> None:
-        self._knockers[case] = (0, 0)
-        self._sum_knocks(case, now_us)
+        self._knockers.setdefault(case, 0)
+        self._knocks = self._knocks or _Knocks(now_us)
         self.review_us = min(self.review_us, now_us + REVIEW_US)
 
     def review(self, now_us: int, *, last: bool = False) -> Iterator[Alert]:
         """Remind, close and sum up. The last review closes everything."""
         for case, incident in list(self._open.items()):
             if last or now_us - case.strong_us() >= QUIET_US:
-                yield self._alert(case.finding(), incident.id, "closed", now_us)
+                yield self._alert(case.finding(), incident.id, "closed", max(case.strong_us(), incident.told_us))
                 del self._open[case]
                 case.release()
             elif now_us - incident.told_us >= DAY_US:
                 incident.told_us = now_us
                 yield self._alert(case.finding(), incident.id, "reminder", now_us)
-        for case in list(self._knockers):
-            quiet_us = now_us - case.strong_us()
-            if quiet_us <= 2 * REVIEW_US or quiet_us >= QUIET_US or last:
-                self._sum_knocks(case, now_us)
-            if quiet_us >= QUIET_US or last:
-                del self._knockers[case]
-                case.release()
-        if self._knocks and (last or now_us - self._knocks.since_us >= DAY_US):
-            yield self._summary(self._knocks, now_us)
-            self._knocks = None
+        if self._knocks:
+            yield from self._review_knocks(self._knocks, now_us, last)
         if self._open or self._knockers:
             self.review_us = now_us + REVIEW_US
         else:
             self.review_us = self._knocks.since_us + DAY_US if self._knocks else NEVER
 
-    def _sum_knocks(self, case: Case, now_us: int) -> None:
-        finding = case.finding()
-        summed, since_us = self._knockers[case]
-        if _probes(finding) > summed:
-            knocks = self._knocks = self._knocks or _Knocks(now_us, finding)
-            knocks.scanners += since_us != knocks.since_us
-            knocks.probes += _probes(finding) - summed
-            knocks.busiest = max(knocks.busiest, finding, key=_probes)
-            self._knockers[case] = (_probes(finding), knocks.since_us)
-
-    def _summary(self, knocks: _Knocks, now_us: int) -> Alert:
-        seconds = (now_us - knocks.since_us) / SECOND
-        started_us = min(knocks.since_us, knocks.busiest.started_us)
-        finding = knocks.busiest._replace(
-            kind=KNOCKS,
-            started_us=started_us,
-            summary=f"{plural(knocks.scanners, 'scan')} from outside, of {plural(knocks.probes, 'probe')}, got no answer"
-            f"{' in ' + span(seconds) if seconds >= 60 else ''}. The largest: {knocks.busiest.summary}",
-            evidence={"scans": knocks.scanners, "flows": knocks.probes, "answered": 0, "seconds": round(seconds, 3)},
-        )
-        return self._alert(finding, identifier(self._gateway, "knocks", finding.unix_us(now_us)), "summary", now_us)
+    def _review_knocks(self, knocks: _Knocks, now_us: int, last: bool) -> Iterator[Alert]:
+        """A scan enters the summary as late as possible, since an answer would make it an incident of its own."""
+        due = last or now_us - knocks.since_us >= DAY_US
+        for case, summed in list(self._knockers.items()):
+            over = last or now_us - case.strong_us() >= QUIET_US
+            if (due or over) and _probes(finding := case.finding()) > summed:
+                self._knockers[case] = _probes(finding)
+                knocks.scans += 1
+                knocks.probes += _probes(finding) - summed
+                knocks.last_us = max(knocks.last_us, case.strong_us())
+                knocks.largest = max(knocks.largest or finding, finding, key=_probes)
+            if over:
+                del self._knockers[case]
+                case.release()
+        if not due:
+            return
+        self._knocks = _Knocks(now_us) if self._knockers else None
+        if knocks.largest:
+            finding = knocks.largest._replace(
+                kind=KNOCKS,
+                started_us=min(knocks.since_us, knocks.largest.started_us),
+                summary=f"{plural(knocks.scans, 'scan')} from outside ({plural(knocks.probes, 'probe')}) "
+                f"found nothing open. The largest: {knocks.largest.summary}",
+                evidence={"scans": knocks.scans, "flows": knocks.probes, "answered": 0},
+            )
+            told_us = max(knocks.last_us, knocks.since_us) if last else now_us
+            yield self._alert(
+                finding, identifier(self._gateway, "knocks", finding.unix_us(told_us)), "summary", told_us
+            )
 
     def _alert(self, finding: Finding, incident: str, status: Status, now_us: int) -> Alert:
         return make_alert(finding, incident, status, now_us, self._gateway, self._replayed)

@@ -3,8 +3,9 @@
 from hivegate.compiled import SECOND, Record
 from hivegate.decode.packets import ARP, TCP, UDP
 from hivegate.incidents.alerts import Facts, Finding, Party, protocol_name
-from hivegate.incidents.evidence import BRUTEFORCE, FLOOD, KIND_NAMES, MANY_REFLECTORS, SCAN
+from hivegate.incidents.evidence import BRUTEFORCE, FLOOD, KIND_NAMES, SCAN, answered
 from hivegate.incidents.kinds import KINDS
+from hivegate.incidents.weights import MANY_REFLECTORS
 
 
 def plural(count: int, noun: str) -> str:
@@ -28,26 +29,28 @@ def _service(suspect: Record) -> str:
 
 
 def _scan(suspect: Record, src: Party, dst: Party, during: str) -> str:
-    hosts, ports = int(suspect["hosts"]), int(suspect["ports"])
+    hosts, ports, protocols = (int(suspect[name]) for name in ("hosts", "ports", "protocols"))
     where = str(dst) if hosts == 1 else plural(hosts, "host")
-    if ports > 1:
-        with_ports = suspect["top_protocol"] in (TCP, UDP) or hosts > 1
-        what = f"tried {plural(ports, 'port' if with_ports else 'protocol')} on {where}"
+    if max(ports, protocols) > 1 and (hosts == 1 or suspect["top_port_packets"] < 0.9 * suspect["packets"]):
+        what = f"tried {plural(ports, 'port') if ports >= protocols else plural(protocols, 'protocol')} on {where}"
     elif hosts == 1:
         what = f"probed {_service(suspect)} on {where} {plural(suspect['flows'], 'time')}"
     elif suspect["top_protocol"] == ARP:
         what = f"searched for {where} by ARP"
     else:
         what = f"tried {_service(suspect)} on {where}"
-    answered = f"{suspect['answered']:,}" if suspect["answered"] else "none"
-    return f"{src} {what} in {during}; {answered} answered"
+    answers = answered(suspect)
+    outcome = (
+        f"{answers:,} probes were" if answers > max(hosts, ports, protocols) else f"{answers:,}" if answers else "none"
+    )
+    return f"{src} {what} in {during}; {outcome} answered"
 
 
 def _flood(suspect: Record, src: Party, dst: Party, during: str) -> str:
     hosts, flows, packets = int(suspect["hosts"]), int(suspect["flows"]), int(suspect["packets"])
     reflected = hosts >= MANY_REFLECTORS and 2 * suspect["replies"] > flows
     who = str(src) if hosts == 1 else f"{hosts:,} addresses"
-    if 2 * suspect["top_port_packets"] > packets:
+    if 2 * suspect["top_port_packets"] > packets or suspect["ports"] < 2:
         where = f"to {_service(suspect)} of {dst}" if suspect["top_port"] else f"of {_service(suspect)} to {dst}"
     else:
         where = f"to {plural(suspect['ports'], 'port')} of {dst}"
@@ -63,7 +66,9 @@ def _flood(suspect: Record, src: Party, dst: Party, during: str) -> str:
 
 def _bruteforce(suspect: Record, src: Party, dst: Party, during: str) -> str:
     where = str(dst) if suspect["hosts"] == 1 else plural(suspect["hosts"], "host")
-    sentence = f"{src} made {plural(suspect['flows'], 'login connection')} to {_service(suspect)} on {where} in {during}"
+    sentence = (
+        f"{src} made {plural(suspect['flows'], 'login connection')} to {_service(suspect)} on {where} in {during}"
+    )
     return f"{sentence}; the server refused {plural(suspect['denials'], 'login')}" if suspect["denials"] else sentence
 
 
@@ -71,11 +76,14 @@ _SENTENCES = {SCAN: _scan, FLOOD: _flood, BRUTEFORCE: _bruteforce}
 
 
 def describe(suspect: Record, model: str) -> Finding:
-    sample, kind = suspect["sample"], int(suspect["kind"])
+    sample, kind = suspect["sample"].copy(), int(suspect["kind"])
+    if kind == FLOOD and 2 * suspect["insiders"] < suspect["flows"]:
+        sample["src"]["inside"] = False  # Some forged addresses happen to be private.
     seconds = max(int(suspect["last_us"] - suspect["first_us"]), 0) / SECOND
     evidence: Facts = {
         "sources" if kind == FLOOD else "hosts": int(suspect["hosts"]),
-        **{name: int(suspect[name]) for name in ("ports", "flows", "answered", "packets", "bytes")},
+        **{name: int(suspect[name]) for name in ("ports", "flows", "packets", "bytes")},
+        "answered": answered(suspect),
         "seconds": round(seconds, 3),
     }
     if kind == FLOOD:

@@ -1,12 +1,12 @@
 """Host context: what the parties to a flow have been doing lately, from five points of view.
 
-| View    | Key                         | Its `spread` counts |
-|---------|-----------------------------|---------------------|
-| source  | sender                      | new peers           |
-| pair    | sender, receiver            | new ports           |
-| service | sender, port                | new peers           |
-| channel | sender, receiver, port      | nothing             |
-| target  | receiver                    | new senders         |
+| View    | Key                    | Its `spread` counts |
+|---------|------------------------|---------------------|
+| source  | sender                 | new peers           |
+| pair    | sender, receiver       | new ports           |
+| service | sender, port           | new peers           |
+| channel | sender, receiver, port | nothing             |
+| target  | receiver               | new senders         |
 
 A flow is counted when it starts, and its outcome when it is looked at. Counts fade exponentially; shares are running
 means over about the last SHARE_FLOWS flows.
@@ -18,29 +18,45 @@ import numpy as np
 
 from hivegate import slots
 from hivegate.addresses import is_group, is_ipv4
-from hivegate.compiled import SECOND, Record, inner, record
+from hivegate.compiled import SECOND, Record, clear, inner, prefetch, record
 from hivegate.decode.packets import TCP
 
 HORIZONS_S = (2, 20, 300)
-"""Nominal. The time constants are 300 s, a sixteenth of that, and an eighth of that, so one exponential serves."""
-MAX_ENTRIES = 1 << 17
+MAX_ENTRIES = 1 << 16
 SHARE_FLOWS = 24
 FORGOTTEN_US = 600 * SECOND
 """After this silence, a peer or port is new again."""
-_FADE_STEP_US = 30_000
-_CROWD = 1000  # New senders within the shortest horizon, beyond which they are taken to be spoofed.
 
-_COUNT = ("f4", len(HORIZONS_S))
+# Among this many new senders to one target within the shortest horizon, most are spoofed. Only one in _CROWD_SAMPLE
+# of the unknown ones then gets entries, which is enough to find those that come back.
+_CROWD = 1000
+_CROWD_SAMPLE = 32
+
+SOURCE, PAIR, SERVICE, CHANNEL, TARGET = range(5)
+_VIEW_COUNT = 5
+
+# Fading by table: a tick is 2^15 microseconds, and a span of ticks is split into its low and high bits.
+_TICK_BITS, _LOW_BITS = 15, 8
+_TICKS = np.arange(1 << _LOW_BITS)[:, None] * (1 << _TICK_BITS) / SECOND
+_FADE_LOW = np.exp(-_TICKS / HORIZONS_S).astype(np.float32)
+_FADE_HIGH = np.exp(np.maximum(-_TICKS * (1 << _LOW_BITS) / HORIZONS_S, -25)).astype(np.float32)
+_FADE_HIGH[-1] = 0
+_DUST = np.float32(1e-15)  # Keeps a vanishing count out of the subnormal range, which is slow.
+_ONE = np.float32(1)
+
 _ENTRY = record(
-    faded_us="i8",
+    digest="i8",
     started_us="i8",
-    flows=_COUNT,
-    spread=_COUNT,
-    failures=_COUNT,
-    sent=_COUNT,
-    received=_COUNT,
-    outcomes="f4",
-    denials="f4",
+    faded_tick="i8",
+    flows=("f4", len(HORIZONS_S)),
+    spread=("f4", len(HORIZONS_S)),
+    sent_2s="f4",
+    received_2s="f4",
+    failures_20s="f4",
+    failures_300s="f4",
+    received_300s="f4",
+    outcomes_300s="f4",
+    denials_300s="f4",
     failed_share="f4",
     mute_share="f4",  # The connection was accepted, but the peer sent no payload.
     held_share="f4",  # The connection was still open after a second.
@@ -51,116 +67,146 @@ _ENTRY = record(
     size_deviation="f4",
     last_block="i4",
 )
-_VIEWS = record(source="i4", pair="i4", service="i4", channel="i4", target="i4")
-CONTEXT = record(views=_VIEWS, blank=_ENTRY, index=slots.index(MAX_ENTRIES), entries=(_ENTRY, MAX_ENTRIES))
-"""`views` holds the entries of the flow that was last passed to `visit`."""
+CONTEXT = record(index=slots.index(MAX_ENTRIES), entries=(_ENTRY, MAX_ENTRIES + _VIEW_COUNT))
+"""The entries beyond the index stand in, one for each view, for those that a flow has lost or never had."""
+VIEWS = record(slots=("u4", _VIEW_COUNT), checks=("u2", _VIEW_COUNT))
+"""A flow's entries."""
 
 
 @inner
 def _fade(entry: Record, now_us: int) -> None:
-    if now_us - entry.faded_us < _FADE_STEP_US:
+    ticks = (now_us >> _TICK_BITS) - entry.faded_tick
+    if ticks <= 0:
         return
-    # The floor keeps the powers below out of the slow subnormal range.
-    slow = math.exp(max((entry.faded_us - now_us) * (1 / (300 * SECOND)), -20.0))
-    entry.faded_us = now_us
-    entry.outcomes *= slow
-    entry.denials *= slow
-    middle = ((slow * slow) ** 2) ** 4
-    quick = middle**8 if middle > 0.1 else 0.0
-    for horizon, factor in enumerate((quick, middle if middle > 1e-8 else 0.0, slow)):
-        _scale(entry, horizon, np.float32(factor))
+    entry.faded_tick += ticks
+    low, high = _FADE_LOW[ticks & (len(_FADE_LOW) - 1)], _FADE_HIGH[min(ticks >> _LOW_BITS, len(_FADE_HIGH) - 1)]
+    quick, middle, slow = low[0] * high[0], low[1] * high[1], low[2] * high[2]
+    for horizon, factor in ((0, quick), (1, middle), (2, slow)):
+        entry.flows[horizon] = entry.flows[horizon] * factor + _DUST
+        entry.spread[horizon] = entry.spread[horizon] * factor + _DUST
+    entry.sent_2s = entry.sent_2s * quick + _DUST
+    entry.received_2s = entry.received_2s * quick + _DUST
+    entry.failures_20s = entry.failures_20s * middle + _DUST
+    entry.failures_300s = entry.failures_300s * slow + _DUST
+    entry.received_300s = entry.received_300s * slow + _DUST
+    entry.outcomes_300s = entry.outcomes_300s * slow + _DUST
+    entry.denials_300s = entry.denials_300s * slow + _DUST
 
 
 @inner
-def _scale(entry: Record, horizon: int, factor: np.float32) -> None:
-    dust = np.float32(2.0**-10)  # Adding and removing it rounds a vanishing count to zero.
-    entry.flows[horizon] = entry.flows[horizon] * factor + dust - dust
-    entry.spread[horizon] = entry.spread[horizon] * factor + dust - dust
-    entry.failures[horizon] = entry.failures[horizon] * factor + dust - dust
-    entry.sent[horizon] = entry.sent[horizon] * factor + dust - dust
-    entry.received[horizon] = entry.received[horizon] * factor + dust - dust
+def _source_digest(key: Record, address: Record) -> int:
+    return slots.mix(key, address.low, address.high)
 
 
 @inner
-def _entry(context: Record, digest: int, worth: int, now_us: int) -> int:
-    slot, taken = slots.claim(context.index, digest, worth)
-    entry = context.entries[slot]
-    if taken:
-        context.entries[slot] = context.blank
-        entry.faded_us = now_us
+def _target_digest(key: Record, address: Record) -> int:
+    return slots.mix(key, address.low, ~address.high)
+
+
+@inner
+def _claim(context: Record, views: Record, view: int, digest: int, worth: int) -> None:
+    slot = slots.claim(context.index, digest, worth)[0]
+    views.slots[view], views.checks[view] = slot, digest >> 48
+    prefetch(context.entries[slot])
+
+
+@inner
+def _enter(context: Record, views: Record, view: int, digest: int, now_us: int) -> Record:
+    entry = context.entries[views.slots[view]]
+    if entry.digest != digest:
+        clear(entry)
+        entry.digest, entry.faded_tick = digest, now_us >> _TICK_BITS
     else:
         _fade(entry, now_us)
         # A busy entry outlives a quiet one, by up to ten minutes.
-        busy = worth + 20 * int(min(entry.flows[2], np.float32(30)))
-        context.index.slots[slot].worth = max(context.index.slots[slot].worth, busy)
-    return slot
+        context.index.slots[views.slots[view]].worth = slots.recency(now_us) + 20 * int(
+            min(entry.flows[2], np.float32(30))
+        )
+    return entry
 
 
 @inner
-def _pair_digest(key: Record, src: Record, dst: Record) -> int:
-    return slots.mix(key, slots.mix(key, src.low, src.high), slots.mix(key, dst.low, ~dst.high))
-
-
-@inner
-def visit(context: Record, key: Record, flow: Record, now_us: int) -> None:
-    """Point `context.views` at the flow's entries."""
-    # Replies are kept apart, so that answering an attack does not make a host look like an attacker.
-    source = slots.mix(key, flow.src.low, flow.src.high) + (flow.reply << 40)
-    target = slots.mix(key, flow.dst.low, ~flow.dst.high)
-    pair = slots.mix(key, source, target)
-    port = flow.protocol << 16 | flow.dst_port
-    views = context.views
-    worth = slots.recency(now_us)
-    views.target = _entry(context, target, worth, now_us)
-    if context.entries[views.target].spread[0] > _CROWD:
-        worth -= 3600  # Spoofed senders push out each other, not the other hosts.
-    views.source = _entry(context, source, worth, now_us)
-    views.pair = _entry(context, pair, worth, now_us)
-    views.service = _entry(context, slots.mix(key, source, port), worth, now_us)
-    views.channel = _entry(context, slots.mix(key, pair, port), worth, now_us)
-
-
-@inner
-def was_just_called(context: Record, key: Record, flow: Record, now_us: int) -> bool:
-    """Whether the flow's receiver began a flow to its sender within the last ten seconds."""
-    slot = slots.find(context.index, _pair_digest(key, flow.dst, flow.src))
-    return bool(slot >= 0 and now_us - context.entries[slot].started_us < 10 * SECOND)
-
-
-@inner
-def _count_start(entry: Record, novel: bool, now_us: int) -> None:
+def _count_flow(entry: Record, novel: bool, now_us: int) -> None:
     entry.started_us = now_us
     for horizon in range(len(HORIZONS_S)):
-        entry.flows[horizon] += np.float32(1)
+        entry.flows[horizon] += _ONE
         entry.spread[horizon] += np.float32(novel)
 
 
 @inner
-def _step(count: float) -> np.float32:
-    return np.float32(1) / min(max(np.float32(count), np.float32(1)), np.float32(SHARE_FLOWS))
+def _step(count: np.float32) -> np.float32:
+    return _ONE / min(max(count, _ONE), np.float32(SHARE_FLOWS))
 
 
 @inner
-def count_start(context: Record, flow: Record, now_us: int) -> None:
-    """Count a new flow in the visited entries."""
-    views, entries = context.views, context.entries
-    service, channel = entries[views.service], entries[views.channel]
-    new_pair = now_us - entries[views.pair].started_us > FORGOTTEN_US
-    new_channel = now_us - channel.started_us > FORGOTTEN_US
+def count_start(context: Record, key: Record, flow: Record, now_us: int) -> None:
+    """Find a new flow's entries, and count it in them."""
+    # Replies are kept apart, so that answering an attack does not make a host look like an attacker.
+    sender, receiver = _source_digest(key, flow.src) + (flow.reply << 40), _target_digest(key, flow.dst)
+    views, worth = flow.views, slots.recency(now_us)
+    _claim(context, views, TARGET, receiver, worth)
+    target = _enter(context, views, TARGET, receiver, now_us)
+    if target.spread[0] > _CROWD:
+        if flow.serial % _CROWD_SAMPLE and slots.find(context.index, sender) < 0:
+            _count_flow(target, True, now_us)
+            for view in range(TARGET):
+                views.slots[view] = MAX_ENTRIES + view
+            return
+        worth -= 3600  # They push out each other, not the other hosts.
+    both, port = slots.mix(key, sender, receiver), flow.protocol << 16 | flow.dst_port
+    digests = (sender, both, slots.mix(key, sender, port), slots.mix(key, both, port))
+    for view in range(TARGET):
+        _claim(context, views, view, digests[view], worth)
+    for view in range(TARGET):
+        _enter(context, views, view, digests[view], now_us)
+    source, pair, service, channel, _ = entries_of(context, flow)
+    new_pair, new_channel = now_us - pair.started_us > FORGOTTEN_US, now_us - channel.started_us > FORGOTTEN_US
     if new_channel:
         block = (flow.dst.low >> (8 if is_ipv4(flow.dst) else 16)) & 0x7FFFFFFF
-        service.near_share += _step(service.spread[2] + np.float32(1)) * ((block == service.last_block) - service.near_share)
+        service.near_share += _step(service.spread[2] + _ONE) * (
+            np.float32(block == service.last_block) - service.near_share
+        )
         service.last_block = block
     else:
-        gap = math.log(np.float32(1 + (now_us - channel.started_us) * 1e-3))
-        step = _step(channel.flows[2]) if channel.gap else np.float32(1)
-        channel.gap_deviation += step * (abs(gap - channel.gap) - channel.gap_deviation) if channel.gap else 0
-        channel.gap += step * (gap - channel.gap)
-    _count_start(entries[views.source], new_pair, now_us)
-    _count_start(entries[views.pair], new_channel, now_us)
-    _count_start(service, new_channel, now_us)
-    _count_start(channel, False, now_us)
-    _count_start(entries[views.target], new_pair, now_us)
+        gap = math.log(np.float32(2 + (now_us - channel.started_us) * 1e-3))
+        channel.gap, channel.gap_deviation = _track(channel.gap, channel.gap_deviation, gap, _step(channel.flows[2]))
+    _count_flow(source, new_pair, now_us)
+    _count_flow(pair, new_channel, now_us)
+    _count_flow(service, new_channel, now_us)
+    _count_flow(channel, False, now_us)
+    _count_flow(target, new_pair, now_us)
+
+
+@inner
+def _track(mean: np.float32, deviation: np.float32, value: float, step: np.float32) -> tuple[float, float]:
+    """A running mean and mean deviation of positive values, after one more."""
+    if mean == 0:
+        return value, deviation  # type: ignore[return-value]
+    return mean + step * (value - mean), deviation + step * (abs(value - mean) - deviation)  # type: ignore[return-value]
+
+
+@inner
+def entries_of(context: Record, flow: Record) -> tuple[Record, Record, Record, Record, Record]:
+    at, entries = flow.views.slots, context.entries
+    return entries[at[SOURCE]], entries[at[PAIR]], entries[at[SERVICE]], entries[at[CHANNEL]], entries[at[TARGET]]
+
+
+@inner
+def expect(context: Record, flow: Record) -> None:
+    """The flow will be looked at soon."""
+    for view in range(_VIEW_COUNT):
+        prefetch(context.entries[flow.views.slots[view]])
+
+
+@inner
+def was_just_called(context: Record, key: Record, flow: Record, now_us: int) -> bool:
+    """Whether the flow's receiver began a flow to its sender within the last ten seconds, or a crowd is doing so."""
+    receiver = _target_digest(key, flow.src)
+    slot = slots.find(context.index, slots.mix(key, _source_digest(key, flow.dst), receiver))
+    if slot < 0:
+        slot = slots.find(context.index, receiver)
+        slot = slot if slot >= 0 and context.entries[slot].spread[0] > _CROWD else -1
+    return bool(slot >= 0 and now_us - context.entries[slot].started_us < 10 * SECOND)
 
 
 @inner
@@ -169,31 +215,50 @@ def has_failed(flow: Record) -> bool:
 
 
 @inner
-def count_look(context: Record, flow: Record) -> None:
-    """Count in the visited entries what the flow has done since it was last looked at."""
-    views = context.views
-    sent, received = np.float32(flow.sides[0].fresh_segments), np.float32(flow.sides[1].fresh_segments)
-    failed = np.float32(not flow.looked and has_failed(flow))
-    accepted = flow.protocol == TCP and flow.answered
-    mute = np.float32(accepted and flow.sides[1].payload_bytes == 0 and flow.sides[1].packets > 0)
-    held = np.float32(accepted and not flow.closed)
-    for slot in (views.source, views.pair, views.service, views.channel, views.target):
-        entry = context.entries[slot]
-        for horizon in range(len(HORIZONS_S)):
-            entry.sent[horizon] += sent
-            entry.received[horizon] += received
-            entry.failures[horizon] += failed
-        entry.denials += np.float32(flow.fresh_denials)
-        if not flow.looked:
-            entry.outcomes += np.float32(1)
-            step = _step(entry.outcomes)
-            entry.failed_share += step * (failed - entry.failed_share)
-            entry.mute_share += step * (mute - entry.mute_share)
-            entry.held_share += step * (held - entry.held_share)
+def _revisit(context: Record, flow: Record, now_us: int) -> None:
+    """Bring the flow's entries up to date. For one that is gone, the flow is all that is known."""
+    views = flow.views
+    for view in range(_VIEW_COUNT):
+        entry = context.entries[views.slots[view]]
+        if views.slots[view] < MAX_ENTRIES and (entry.digest >> 48) & 0xFFFF == views.checks[view]:
+            _fade(entry, now_us)
+            continue
+        views.slots[view] = MAX_ENTRIES + view
+        entry = context.entries[MAX_ENTRIES + view]
+        clear(entry)
+        _count_flow(entry, view != CHANNEL, now_us)
+        entry.faded_tick = flow.started_us >> _TICK_BITS
+        _fade(entry, now_us)
+
+
+@inner
+def _count_outcome(entry: Record, failed: np.float32, mute: np.float32, held: np.float32) -> None:
+    entry.outcomes_300s += _ONE
+    step = _step(entry.outcomes_300s)
+    entry.failed_share += step * (failed - entry.failed_share)
+    entry.mute_share += step * (mute - entry.mute_share)
+    entry.held_share += step * (held - entry.held_share)
+
+
+@inner
+def count_look(context: Record, flow: Record, now_us: int) -> None:
+    """Count what the flow has done since it was last looked at."""
+    _revisit(context, flow, now_us)
+    source, pair, service, channel, target = entries_of(context, flow)
+    own, peer = flow.sides[0], flow.sides[1]
+    target.sent_2s += np.float32(own.fresh_segments)
+    target.received_2s += np.float32(peer.fresh_segments)
+    pair.received_300s += np.float32(peer.fresh_segments)
+    channel.denials_300s += np.float32(flow.fresh_denials)
+    if not flow.looked:
+        failed, accepted = np.float32(has_failed(flow)), flow.protocol == TCP and flow.answered
+        mute = np.float32(accepted and peer.payload_bytes == 0 and peer.packets > 0)
+        source.failures_20s += failed
+        source.failures_300s += failed
+        for entry in (source, pair, service, channel, target):
+            _count_outcome(entry, failed, mute, np.float32(accepted and not flow.closed))
     if flow.closed and not flow.tallied:
         flow.tallied = True
-        channel = context.entries[views.channel]
-        size = math.log(np.float32(2) + flow.sides[0].payload_bytes + flow.sides[1].payload_bytes)
-        step = _step(min(channel.outcomes, np.float32(8))) if channel.size else np.float32(1)
-        channel.size_deviation += step * (abs(size - channel.size) - channel.size_deviation) if channel.size else 0
-        channel.size += step * (size - channel.size)
+        size = math.log(np.float32(2) + own.payload_bytes + peer.payload_bytes)
+        step = _step(min(channel.outcomes_300s, np.float32(8)))
+        channel.size, channel.size_deviation = _track(channel.size, channel.size_deviation, size, step)

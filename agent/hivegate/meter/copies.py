@@ -2,7 +2,7 @@
 
 from hivegate import slots
 from hivegate.addresses import ADDRESS, same
-from hivegate.compiled import Record, inner, record
+from hivegate.compiled import Record, copy, inner, prefetch, record
 
 MIRROR_US = 5_000
 """A mirror's copy follows within this time. A retransmission takes far longer."""
@@ -17,9 +17,15 @@ COPIES = record(sightings=(_SIGHTING, _REMEMBERED_PACKETS), openings=(_OPENING, 
 
 
 @inner
-def is_copy(copies: Record, key: Record, sender: int, packet: Record, now_us: int) -> bool:
-    """Whether the packet repeats one of the same sender, which is a number for one side of one flow."""
-    digest = slots.mix(key, packet.identity, sender << 20 ^ packet.length)
+def expect(copies: Record, key: Record, bucket: int, packet: Record) -> int:
+    """The digest to pass to `is_copy`: of the packet, its flow's bucket, and its direction."""
+    digest = slots.mix(key, packet.identity ^ packet.src.low, bucket << 40 ^ packet.src_port << 24 ^ packet.length)
+    prefetch(copies.sightings[digest & (_REMEMBERED_PACKETS - 1)])
+    return digest
+
+
+@inner
+def is_copy(copies: Record, digest: int, packet: Record, now_us: int) -> bool:
     seen = copies.sightings[digest & (_REMEMBERED_PACKETS - 1)]
     hop = packet.interface << 8 | packet.ttl
     if seen.digest == digest:
@@ -40,5 +46,6 @@ def is_translation(copies: Record, key: Record, packet: Record, now_us: int) -> 
     if seen.digest == digest and seen.interface != packet.interface and now_us - seen.time_us <= ROUTER_US:
         return same(seen.src, packet.src) or same(seen.dst, packet.dst)
     seen.digest, seen.time_us, seen.interface = digest, now_us, packet.interface
-    seen.src, seen.dst = packet.src, packet.dst
+    copy(seen.src, packet.src)
+    copy(seen.dst, packet.dst)
     return False

@@ -2,10 +2,10 @@
 
 from hivegate import slots
 from hivegate.addresses import ADDRESS, is_ipv4, is_private
-from hivegate.compiled import Bytes, Record, be16, be32, inner, record, u8
+from hivegate.compiled import Bytes, Record, be16, be32, clear, copy, inner, record, u8
 
 MAX_DEVICES = 1 << 14
-MAX_ADDRESSES = 1 << 16
+MAX_ADDRESSES = 1 << 15
 NAME_BYTES = 31
 _CLAIM_WORTH = 7 * 86_400  # An address claimed on the link outlives those that were only seen, which may be spoofed.
 
@@ -13,7 +13,7 @@ _NAME = record(text=("u1", NAME_BYTES))
 _DEVICE = record(mac="i8", first_us="i8", last_us="i8", ipv4=ADDRESS, router="?", name=_NAME)
 _OWNER = record(mac="i8", device="i4", claimed="?")
 DEVICES = record(
-    blank=_DEVICE,
+    public_link="?",  # A public IPv4 address has been claimed. Until then none needs looking up.
     index=slots.index(MAX_DEVICES),
     devices=(_DEVICE, MAX_DEVICES),
     address_index=slots.index(MAX_ADDRESSES),
@@ -27,15 +27,22 @@ PARTY = record(address=ADDRESS, mac="i8", inside="?", name=_NAME)
 def _device(table: Record, key: Record, mac: int, now_us: int, worth: int) -> int:
     slot, taken = slots.claim(table.index, slots.mix(key, mac, 0), slots.recency(now_us) + worth)
     if taken:
-        table.devices[slot] = table.blank
+        clear(table.devices[slot])
         table.devices[slot].mac, table.devices[slot].first_us = mac, now_us
     table.devices[slot].last_us = now_us
     return slot
 
 
 @inner
+def _is_foreign(table: Record, address: Record) -> bool:
+    return is_ipv4(address) and not is_private(address) and not table.public_link
+
+
+@inner
 def _on_link(table: Record, key: Record, address: Record) -> bool:
     """Whether the address, or for IPv6 its /64, has been claimed on this link."""
+    if _is_foreign(table, address):
+        return False
     slot = slots.find(table.address_index, slots.mix(key, address.low if is_ipv4(address) else 0, address.high))
     return bool(slot >= 0 and table.owners[slot].claimed)
 
@@ -57,7 +64,8 @@ def note_claim(table: Record, key: Record, packet: Record, now_us: int) -> None:
     device = _device(table, key, packet.src_mac, now_us, _CLAIM_WORTH)
     _own(table, slots.mix(key, src.low, src.high), device, True, now_us)
     if is_ipv4(src):
-        table.devices[device].ipv4 = src
+        copy(table.devices[device].ipv4, src)
+        table.public_link |= not is_private(src)
     else:
         _own(table, slots.mix(key, 0, src.high), device, True, now_us)
 
@@ -107,16 +115,19 @@ def is_router(table: Record, key: Record, mac: int) -> bool:
 
 @inner
 def describe(table: Record, key: Record, address: Record, party: Record) -> None:
-    party.address = address
+    clear(party)
+    copy(party.address, address)
+    if _is_foreign(table, address):
+        return
     party.inside = is_private(address)
-    party.mac, party.name = 0, table.blank.name
     slot = slots.find(table.address_index, slots.mix(key, address.low, address.high))
     if slot >= 0:
         owner = table.owners[slot]
         device = table.devices[owner.device]
         party.inside = True
         if device.mac == owner.mac and (owner.claimed or not device.router):
-            party.mac, party.name = device.mac, device.name
+            party.mac = device.mac
+            copy(party.name, device.name)
     elif not party.inside and not is_ipv4(address):
         party.inside = _on_link(table, key, address)
 
@@ -128,4 +139,5 @@ def unmask(table: Record, key: Record, mac: int, party: Record) -> None:
     if slot >= 0:
         device = table.devices[slot]
         if not device.router and device.ipv4.low and is_private(device.ipv4):
-            party.mac, party.name, party.inside = mac, device.name, True
+            party.mac, party.inside = mac, True
+            copy(party.name, device.name)

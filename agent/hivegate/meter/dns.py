@@ -7,7 +7,7 @@ from hivegate.compiled import Bytes, Record, be16, be32, be64, inner, record, u8
 MAX_NAME_BYTES = 253
 MAX_POINTERS = 32
 MAX_ANSWERS = 64
-MAX_NAMED_ADDRESSES = 1 << 16
+MAX_NAMED_ADDRESSES = 1 << 15
 HEADER_BYTES = 12
 A, AAAA = 1, 28
 

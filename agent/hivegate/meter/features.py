@@ -8,17 +8,11 @@ import numpy as np
 
 from hivegate.addresses import is_group
 from hivegate.compiled import SECOND, Record, inner
-from hivegate.decode.packets import ACK, ARP, DNS_PORT, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, URG
-from hivegate.decode.transport import FIRST_UNPRIVILEGED_PORT
-from hivegate.meter.context import HORIZONS_S, has_failed
+from hivegate.decode.packets import ACK, ARP, DNS_PORT, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP
+from hivegate.meter import ports
+from hivegate.meter.context import HORIZONS_S, entries_of, has_failed
+from hivegate.meter.flow import has_odd_flags
 from hivegate_models.columns import Column
-
-_LOGIN_PORTS = (21, 22, 23, 25, 110, 139, 143, 445, 587, 1433, 2222, 2323, 3306, 3389, 5432, 5900, 5901, 6379, 8291)
-_WEB_AND_MQTT_PORTS = (80, 81, 443, 1883, 8000, 8080, 8443, 8883)
-_LOGIN, _WEB_OR_MQTT = 1, 2
-_PORT_CLASSES = np.zeros(max(_LOGIN_PORTS + _WEB_AND_MQTT_PORTS) + 2, np.uint8)
-_PORT_CLASSES[list(_LOGIN_PORTS)] = _LOGIN
-_PORT_CLASSES[list(_WEB_AND_MQTT_PORTS)] = _WEB_OR_MQTT
 
 
 def _each(unit: str, ceiling: float, names: str) -> list[Column]:
@@ -31,14 +25,14 @@ def _fading(unit: str, ceiling: float, names: str) -> list[Column]:
 
 COLUMNS = (
     *_each("flag", 1, "tcp udp icmp arp first_look failed refused expired reply fragmented to_group named_by_dns"),
-    *_each("flag", 1, "to_low_port to_login_port to_web_or_mqtt_port to_dns_port peer_spoke_first banner"),
+    *_each("flag", 1, "to_service_port to_login_port to_web_or_mqtt_port to_dns_port peer_spoke_first banner"),
     *_each("flag", 1, "own_syn own_ack own_fin own_rst own_odd_flags peer_syn peer_fin peer_rst"),
     *_each("packets", 1e4, "own_packets peer_packets"),
     *_each("bytes", 1e6, "own_payload peer_payload"),
-    *_each("bytes", 1500, "own_largest_payload peer_largest_payload own_payload_range"),
+    *_each("bytes", 1500, "own_largest_payload peer_largest_payload own_payload_range late_reply"),
     *_each("packets/s", 2e4, "own_rate peer_rate"),
     *_each("ms", 3e5, "duration idle channel_gap"),
-    *_each("count", 200, "turns denials channel_denials"),
+    *_each("count", 200, "turns repeated_replies denials channel_denials"),
     *_fading("flows", 5e3, "source_flows pair_flows channel_flows target_flows"),
     *_fading("hosts", 2e3, "source_peers service_peers target_peers"),
     *_fading("ports", 2e3, "pair_ports"),
@@ -58,15 +52,16 @@ def _fill_kind(out: Record, flow: Record) -> None:
     out.icmp = flow.protocol in (ICMP, ICMPV6)
     out.first_look, out.failed, out.refused, out.reply = not flow.looked, has_failed(flow), flow.refused, flow.reply
     out.expired, out.fragmented, out.to_group = flow.expired, flow.fragmented, is_group(flow.dst)
-    port = flow.dst_port if flow.protocol in (TCP, UDP) else 0
-    port_class = _PORT_CLASSES[min(port, len(_PORT_CLASSES) - 1)]
-    out.to_low_port, out.to_dns_port = 0 < port < FIRST_UNPRIVILEGED_PORT, port == DNS_PORT
-    out.to_login_port, out.to_web_or_mqtt_port = port_class == _LOGIN, port_class == _WEB_OR_MQTT
+    port_class = ports.port_class(flow)
+    out.to_service_port = port_class not in (ports.NO_PORT, ports.PLAIN)
+    out.to_dns_port = port_class == ports.SERVICE and flow.dst_port == DNS_PORT
+    out.to_login_port, out.to_web_or_mqtt_port = port_class == ports.LOGIN, port_class == ports.WEB_OR_MQTT
+    out.named_by_dns = flow.named
     out.peer_spoke_first, out.banner = flow.peer_spoke_first, flow.banner
     flags = own.tcp_flags
     out.own_syn, out.own_ack = flags & SYN != 0, flags & ACK != 0
     out.own_fin, out.own_rst = flags & FIN != 0, flags & RST != 0
-    out.own_odd_flags = flow.protocol == TCP and (flags & URG != 0 or (not flags & ACK and (flags & FIN != 0 or not flags & (SYN | RST))))
+    out.own_odd_flags = has_odd_flags(flow)
     out.peer_syn, out.peer_fin = peer.tcp_flags & SYN != 0, peer.tcp_flags & FIN != 0
     out.peer_rst = peer.tcp_flags & RST != 0
 
@@ -81,30 +76,29 @@ def _fill_volume(out: Record, flow: Record, now_us: int) -> None:
     per_second = SECOND / max(now_us - flow.scored_us, SECOND)
     out.own_rate, out.peer_rate = own.fresh_segments * per_second, peer.fresh_segments * per_second
     out.duration, out.idle = (flow.last_us - flow.started_us) * 1e-3, (now_us - flow.last_us) * 1e-3
+    out.late_reply, out.repeated_replies = flow.late_reply, flow.repeated_replies
     out.turns, out.denials = flow.turns, flow.denials
 
 
 @inner
-def _fill_context(out: Record, context: Record) -> None:
-    views, entries = context.views, context.entries
-    source, pair, service = entries[views.source], entries[views.pair], entries[views.service]
-    channel, target = entries[views.channel], entries[views.target]
+def _fill_context(out: Record, flow: Record, context: Record) -> None:
+    source, pair, service, channel, target = entries_of(context, flow)
     out.source_flows_2s, out.source_flows_20s, out.source_flows_300s = _three(source.flows)
     out.source_peers_2s, out.source_peers_20s, out.source_peers_300s = _three(source.spread)
-    _, out.source_failures_20s, out.source_failures_300s = _three(source.failures)
+    out.source_failures_20s, out.source_failures_300s = source.failures_20s, source.failures_300s
     out.pair_flows_2s, out.pair_flows_20s, out.pair_flows_300s = _three(pair.flows)
     out.pair_ports_2s, out.pair_ports_20s, out.pair_ports_300s = _three(pair.spread)
     out.service_peers_2s, out.service_peers_20s, out.service_peers_300s = _three(service.spread)
     out.channel_flows_2s, out.channel_flows_20s, out.channel_flows_300s = _three(channel.flows)
     out.target_flows_2s, out.target_flows_20s, out.target_flows_300s = _three(target.flows)
     out.target_peers_2s, out.target_peers_20s, out.target_peers_300s = _three(target.spread)
-    out.target_packets_in_2s, out.target_packets_out_2s = target.sent[0], target.received[0]
-    out.pair_packets_in_300s = pair.received[2]
+    out.target_packets_in_2s, out.target_packets_out_2s = target.sent_2s, target.received_2s
+    out.pair_packets_in_300s = pair.received_300s
     out.source_failed, out.pair_failed = source.failed_share, pair.failed_share
     out.service_failed, out.target_failed = service.failed_share, target.failed_share
     out.service_near, out.target_mute = service.near_share, target.mute_share
     out.channel_mute, out.channel_held = channel.mute_share, channel.held_share
-    out.channel_denials = channel.denials
+    out.channel_denials = channel.denials_300s
     out.channel_gap = np.exp(channel.gap) - np.float32(1) if channel.gap else np.float32(0)
     out.channel_gap_deviation, out.channel_size_deviation = channel.gap_deviation, channel.size_deviation
 
@@ -115,9 +109,8 @@ def _three(count: Record) -> tuple[float, float, float]:
 
 
 @inner
-def fill(out: Record, flow: Record, context: Record, named: bool, now_us: int) -> None:
-    """Compute every column, from the flow and the context's visited entries."""
-    out.named_by_dns = named
+def fill(out: Record, flow: Record, context: Record, now_us: int) -> None:
+    """Compute every column, from the flow and its entries in the context."""
     _fill_kind(out, flow)
     _fill_volume(out, flow, now_us)
-    _fill_context(out, context)
+    _fill_context(out, flow, context)

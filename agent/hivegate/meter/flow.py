@@ -3,9 +3,12 @@
 from hivegate.addresses import ADDRESS
 from hivegate.compiled import SECOND, Record, inner, record
 from hivegate.decode.packets import ACK, BANNER, DENIAL, FIN, FRAGMENT, ICMP, ICMPV6, RST, SYN, TCP
+from hivegate.meter.context import VIEWS
 
 SEGMENT_BYTES = 1460
 """A longer TCP payload was merged by the network card, and counts for the network as this many bytes a packet."""
+LATE_TURN = 10
+"""By then an encrypted login has exchanged its keys, so a long reply means that it was let in."""
 SIZE_BINS = (128, 256, 512, 1024, 1514)
 
 CLOSED_TIMEOUT_US = 5 * SECOND
@@ -58,7 +61,11 @@ FLOW = record(
     detached="?",  # A newer flow has its addresses and ports.
     fragmented="?",
     banner="?",
+    named="?",  # A DNS answer had named the receiver.
     peer_spoke_first="?",
+    late_reply="u2",  # The peer's largest payload after LATE_TURN.
+    last_reply="u2",
+    repeated_replies="u2",  # Payloads of the peer that begin a turn and are as long as its last.
     speaker="u1",  # One more than the side that last sent a payload.
     turns="u4",
     denials="u4",
@@ -68,7 +75,8 @@ FLOW = record(
     sides=(SIDE, 2),
     size_bins=("u4", len(SIZE_BINS)),
     bucket="i4",
-    due_us="i8",
+    behind_due_us="i8",
+    views=VIEWS,
     started_us="i8",
     started_wall_us="i8",
     serial="i8",
@@ -88,6 +96,14 @@ def timeout_us(flow: Record) -> int:
     if not flow.answered:
         return UNANSWERED_TIMEOUT_US
     return TCP_TIMEOUT_US if flow.protocol == TCP else DATAGRAM_TIMEOUT_US
+
+
+@inner
+def has_odd_flags(flow: Record) -> bool:
+    """Whether side 0 has sent TCP flags that no connection uses."""
+    flags = flow.sides[0].tcp_flags
+    unacknowledged = not flags & ACK and (flags & FIN != 0 or not flags & (SYN | RST))
+    return bool(flow.protocol == TCP and unacknowledged)
 
 
 @inner
@@ -114,7 +130,9 @@ def count_on_wire(flow: Record, side: int, packet: Record, now_us: int) -> None:
     flow.shortest = min(flow.shortest, length)
     flow.longest = max(flow.longest, length)
     if length <= SIZE_BINS[4]:
-        flow.size_bins[(length > SIZE_BINS[0]) + (length > SIZE_BINS[1]) + (length > SIZE_BINS[2]) + (length > SIZE_BINS[3])] += 1
+        flow.size_bins[
+            (length > SIZE_BINS[0]) + (length > SIZE_BINS[1]) + (length > SIZE_BINS[2]) + (length > SIZE_BINS[3])
+        ] += 1
 
 
 @inner
@@ -165,6 +183,10 @@ def follow(flow: Record, side: int, packet: Record) -> None:
         own.payload_bytes += payload
         flow.peer_spoke_first |= flow.speaker == 0 and side == 1
         flow.turns += flow.speaker != side + 1
+        if side == 1:
+            flow.late_reply = max(flow.late_reply, size if flow.turns > LATE_TURN else 0)
+            flow.repeated_replies += flow.speaker == 1 and size == flow.last_reply and flow.repeated_replies < 0xFFFF
+            flow.last_reply = size
         flow.speaker = side + 1
     if packet.marks:
         flow.fragmented |= packet.marks & FRAGMENT != 0

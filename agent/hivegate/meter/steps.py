@@ -5,7 +5,7 @@ busy, otherwise at growing intervals, and once when it closes.
 """
 
 from hivegate import slots
-from hivegate.compiled import SECOND, Bytes, Record, Records, inner, kernel, record
+from hivegate.compiled import SECOND, Bytes, Record, Records, copy, inner, kernel, prefetch, record
 from hivegate.decode.packets import (
     ARP,
     CLAIM,
@@ -16,14 +16,15 @@ from hivegate.decode.packets import (
     RST,
     TCP,
 )
-from hivegate.meter import clock, context, copies, devices, dns, features, table
-from hivegate.meter.flow import FLOW, count_on_wire, follow, is_over, timeout_us
+from hivegate.meter import clock, context, copies, devices, dns, features, ports, table
+from hivegate.meter.flow import FLOW, count_on_wire, follow, has_odd_flags, is_over, timeout_us
 from hivegate.meter.rows import ROW
 
 BUSY_PACKETS = 64
 LONGEST_PAUSE_US = 300 * SECOND
 """Between the rows of a flow that goes on."""
 ROWS_PER_READING = 2048
+_AHEAD = 16  # Packets are hashed this far ahead, so that their flows are in the cache when their turn comes.
 _ROOM = 4  # The most that one step appends to an output.
 
 STATE = record(
@@ -36,6 +37,7 @@ STATE = record(
     copies_seen="i8",
     row_count="i8",
     ended_count="i8",
+    ahead=(record(bucket="i8", copy_digest="i8"), _AHEAD),
     clock=clock.CLOCK,
     copies=copies.COPIES,
     dns=dns.DNS,
@@ -52,10 +54,8 @@ STATE = record(
 def _emit_row(state: Record, flow: Record, now_us: int) -> None:
     own, peer = flow.sides[0], flow.sides[1]
     if state.scoring and not flow.echo:
-        context.visit(state.context, state.key, flow, now_us)
-        context.count_look(state.context, flow)
-        named = dns.was_named(state.dns, state.key, flow.dst)
-        features.fill(state.features[state.row_count], flow, state.context, named, now_us)
+        context.count_look(state.context, flow, now_us)
+        features.fill(state.features[state.row_count], flow, state.context, now_us)
         row = state.rows[state.row_count]
         state.row_count += 1
         row.time_us, row.offset_us, row.flow = now_us, state.clock.offset_us, flow.serial
@@ -65,6 +65,7 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
         if not (row.src.inside or row.dst.inside):
             devices.unmask(state.devices, state.key, flow.src_mac, row.src)
         row.src_port, row.dst_port, row.protocol = flow.src_port, flow.dst_port, flow.protocol
+        row.port_class, row.banner, row.odd_flags = ports.port_class(flow), flow.banner, has_odd_flags(flow)
         row.packets, row.bytes, row.denials = own.fresh_segments, own.fresh_bytes, flow.fresh_denials
         row.first, row.reply, row.answered, row.open = not flow.looked, flow.reply, flow.answered, not flow.closed
     flow.looked, flow.scored_us = True, now_us
@@ -76,18 +77,21 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
 def _look(state: Record, queue: int, evicting: bool, now_us: int) -> None:
     """Take the first flow of a queue; give its row if one is due; then end it or queue it again."""
     number = table.dequeue(state.table, queue)
+    context.expect(state.context, table.next_in(state.table, queue))
     flow = state.table.flows[number]
     fading = flow.closed or not flow.answered
     evicted = evicting and (fading or queue != table.NEW)
     ending = evicted or flow.detached or now_us - flow.last_us >= timeout_us(flow)
     age_us = now_us - flow.started_us
     overdue = now_us - flow.scored_us >= min(age_us // 2, LONGEST_PAUSE_US)
-    if not flow.looked or ((ending or flow.closed or overdue) and flow.sides[0].fresh_segments + flow.sides[1].fresh_segments):
+    if not flow.looked or (
+        (ending or flow.closed or overdue) and flow.sides[0].fresh_segments + flow.sides[1].fresh_segments
+    ):
         _emit_row(state, flow, now_us)
     if ending:
         state.flows_evicted += evicted
         if state.exporting and flow.protocol != ARP:
-            state.ended[state.ended_count] = flow
+            copy(state.ended[state.ended_count], flow)
             state.ended_count += 1
         table.remove(state.table, number)
     else:
@@ -102,12 +106,15 @@ def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
     flow = state.table.flows[number]
     state.flows_started += 1
     flow.serial, flow.src_mac, flow.shortest = state.flows_started, packet.src_mac, packet.length
-    flow.src, flow.dst, flow.protocol = packet.src, packet.dst, packet.protocol
-    flow.src_port, flow.dst_port = packet.src_port, packet.dst_port
+    copy(flow.src, packet.src)
+    copy(flow.dst, packet.dst)
+    flow.src_port, flow.dst_port, flow.protocol = packet.src_port, packet.dst_port, packet.protocol
     flow.started_us = flow.scored_us = now_us
     flow.started_wall_us = packet.time_us
     flow.reply = packet.marks & REPLY != 0
-    flow.reversed = flow.reply and not packet.marks & ERROR and not (packet.tcp_flags & RST and packet.dst_port < packet.src_port)
+    flow.reversed = (
+        flow.reply and not packet.marks & ERROR and not (packet.tcp_flags & RST and packet.dst_port < packet.src_port)
+    )
     if flow.protocol == ARP:
         # A router asks on behalf of others, and a host asks for the callers that it must answer.
         flow.echo = (
@@ -120,8 +127,8 @@ def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
     else:
         flow.echo = copies.is_translation(state.copies, state.key, packet, now_us)
     if state.scoring and not flow.echo:
-        context.visit(state.context, state.key, flow, now_us)
-        context.count_start(state.context, flow, now_us)
+        flow.named = dns.was_named(state.dns, state.key, flow.dst)
+        context.count_start(state.context, state.key, flow, now_us)
     return number
 
 
@@ -138,13 +145,13 @@ def _read_payload(state: Record, flow: Record, packet: Record, payload: Bytes, n
 
 
 @inner
-def _take(state: Record, packet: Record, payloads: Bytes, now_us: int) -> None:
+def _take(state: Record, packet: Record, digests: Record, payloads: Bytes, now_us: int) -> None:
     """Count one packet. The table has room for a flow."""
     if packet.marks & CLAIM:
         devices.note_claim(state.devices, state.key, packet, now_us)
         if packet.protocol == ARP and (packet.src.low == packet.dst.low or packet.src.low & 0xFFFFFFFF == 0):
             return  # An announcement or a probe for its own address asks nobody.
-    bucket = table.bucket_of(state.key, packet)
+    bucket = digests.bucket
     number, side = table.find(state.table, bucket, packet)
     if packet.marks & QUOTE:
         state.quoted_flow = number
@@ -162,7 +169,7 @@ def _take(state: Record, packet: Record, payloads: Bytes, now_us: int) -> None:
     if flow.sides[side].packets == 0 and not flow.echo:
         devices.note_sender(state.devices, state.key, packet, side == 1, now_us)
     count_on_wire(flow, side, packet, now_us)
-    if copies.is_copy(state.copies, state.key, 2 * flow.serial + side, packet, now_us):
+    if copies.is_copy(state.copies, digests.copy_digest, packet, now_us):
         state.copies_seen += 1
         flow.copied_packets += 1
         flow.copied_bytes += packet.length
@@ -174,6 +181,17 @@ def _take(state: Record, packet: Record, payloads: Bytes, now_us: int) -> None:
         _emit_row(state, flow, now_us)
 
 
+@inner
+def _expect(state: Record, packets: Records, at: int) -> None:
+    if at < len(packets):
+        digests, packet = state.ahead[at & (_AHEAD - 1)], packets[at]
+        digests.bucket = table.bucket_of(state.key, packet)
+        digests.copy_digest = copies.expect(state.copies, state.key, digests.bucket, packet)
+        prefetch(state.table.buckets[digests.bucket])
+    halfway = state.ahead[(at - _AHEAD // 2) & (_AHEAD - 1)].bucket
+    prefetch(state.table.flows[state.table.buckets[halfway].first])
+
+
 @kernel
 def run(states: Records, packets: Records, payloads: Bytes, idle_until_us: int) -> tuple[int, bool]:
     """Take packets, then idle until a time (0 for none, NEVER to end all flows), while the outputs have room.
@@ -183,6 +201,8 @@ def run(states: Records, packets: Records, payloads: Bytes, idle_until_us: int) 
     state = states[0]
     flows, time = state.table, state.clock
     state.row_count = state.ended_count = 0
+    for at in range(_AHEAD):
+        _expect(state, packets, at)
     done = 0
     while max(state.row_count, state.ended_count) + _ROOM <= ROWS_PER_READING:
         idle = done == len(packets)
@@ -202,6 +222,7 @@ def run(states: Records, packets: Records, payloads: Bytes, idle_until_us: int) 
             clock.advance(time, wall_us, offset_us)
         if idle:
             return done, True
-        _take(state, packets[done], payloads, time.now_us)
+        _take(state, packets[done], state.ahead[done & (_AHEAD - 1)], payloads, time.now_us)
+        _expect(state, packets, done + _AHEAD)
         done += 1
     return done, False

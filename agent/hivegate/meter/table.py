@@ -1,16 +1,16 @@
 """The flow table: a pool of flows, a keyed hash over them, and the queues in which they wait to be looked at.
 
 Every flow is in exactly one queue. A queue has one fixed delay, so it is sorted by due time for free and time can
-jump by a week at no cost. Flow 0 is never used: it stands for "none", and is the blank that new flows copy.
+jump by a week at no cost. Flow 0 is never used: it stands for "none".
 """
 
 from hivegate import slots
 from hivegate.addresses import same
-from hivegate.compiled import SECOND, Record, inner, record
+from hivegate.compiled import SECOND, Record, clear, inner, prefetch, record
 from hivegate.meter.flow import FLOW
 
 MAX_FLOWS = 1 << 16
-_BUCKETS = 2 * MAX_FLOWS
+_BUCKETS = 4 * MAX_FLOWS
 NEVER = 1 << 62
 
 # In the order in which they give up flows when the table is full.
@@ -24,7 +24,7 @@ TABLE = record(
     free="i8",
     due_us="i8",
     queues=(_QUEUE, len(_DELAYS_US)),
-    buckets=("i4", _BUCKETS),
+    buckets=(record(first="i4"), _BUCKETS),
     flows=(FLOW, MAX_FLOWS + 1),
 )
 
@@ -40,13 +40,23 @@ def bucket_of(key: Record, packet: Record) -> int:
 @inner
 def find(table: Record, bucket: int, packet: Record) -> tuple[int, int]:
     """The packet's flow, or 0, and the side that sent it."""
-    number = table.buckets[bucket] + 0
+    number = table.buckets[bucket].first + 0
     while number:
         flow = table.flows[number]
         if flow.protocol == packet.protocol:
-            if (flow.src_port == packet.src_port) & (flow.dst_port == packet.dst_port) & same(flow.src, packet.src) & same(flow.dst, packet.dst):
+            if (
+                (flow.src_port == packet.src_port)
+                & (flow.dst_port == packet.dst_port)
+                & same(flow.src, packet.src)
+                & same(flow.dst, packet.dst)
+            ):
                 return number, 0
-            if (flow.src_port == packet.dst_port) & (flow.dst_port == packet.src_port) & same(flow.src, packet.dst) & same(flow.dst, packet.src):
+            if (
+                (flow.src_port == packet.dst_port)
+                & (flow.dst_port == packet.src_port)
+                & same(flow.src, packet.dst)
+                & same(flow.dst, packet.src)
+            ):
                 return number, 1
         number = flow.chain + 0
     return 0, 0
@@ -62,10 +72,10 @@ def add(table: Record, bucket: int) -> int:
         table.touched += 1
         number = table.touched
     table.count += 1
-    table.flows[number] = table.flows[0]
     flow = table.flows[number]
-    flow.bucket, flow.chain = bucket, table.buckets[bucket]
-    table.buckets[bucket] = number
+    clear(flow)
+    flow.bucket, flow.chain = bucket, table.buckets[bucket].first
+    table.buckets[bucket].first = number
     return int(number)
 
 
@@ -74,9 +84,9 @@ def detach(table: Record, number: int) -> None:
     """Make the flow unfindable. It stays in its queue."""
     flow = table.flows[number]
     flow.detached = True
-    before = table.buckets[flow.bucket]
+    before = table.buckets[flow.bucket].first
     if before == number:
-        table.buckets[flow.bucket] = flow.chain
+        table.buckets[flow.bucket].first = flow.chain
         return
     while table.flows[before].chain != number:
         before = table.flows[before].chain
@@ -96,12 +106,12 @@ def remove(table: Record, number: int) -> None:
 @inner
 def enqueue(table: Record, number: int, which: int, now_us: int) -> None:
     queue, flow = table.queues[which], table.flows[number]
-    flow.due_us, flow.behind = now_us + _DELAYS_US[which], 0
+    due_us, flow.behind = now_us + _DELAYS_US[which], 0
     if queue.length:
-        table.flows[queue.tail].behind = number
+        table.flows[queue.tail].behind, table.flows[queue.tail].behind_due_us = number, due_us
     else:
-        queue.head, queue.due_us = number, flow.due_us
-        table.due_us = min(table.due_us, flow.due_us)
+        queue.head, queue.due_us = number, due_us
+        table.due_us = min(table.due_us, due_us)
     queue.tail = number
     queue.length += 1
 
@@ -110,10 +120,18 @@ def enqueue(table: Record, number: int, which: int, now_us: int) -> None:
 def dequeue(table: Record, which: int) -> int:
     queue = table.queues[which]
     number = queue.head
-    queue.head = table.flows[number].behind
-    queue.due_us = table.flows[queue.head].due_us
+    queue.head, queue.due_us = table.flows[number].behind, table.flows[number].behind_due_us
     queue.length -= 1
     return int(number)
+
+
+@inner
+def next_in(table: Record, which: int) -> Record:
+    """The flow at the head of a queue, or flow 0. Starts loading the one behind it."""
+    flow = table.flows[table.queues[which].head]
+    prefetch(table.flows[flow.behind])
+    prefetch(table.buckets[flow.bucket])
+    return flow
 
 
 @inner

@@ -22,7 +22,7 @@ from hivegate_trainer.traffic import Scene, among, training_scene
 
 SCENES = 8000
 SNAP_BYTES = 200
-EPOCHS = 8
+EPOCHS = 16
 _ROWS_PER_SCENE = 80  # Of each class, so that a flood of thousands does not outweigh a scan of twenty.
 _ROWS_PER_CAPTURE = 1500
 _REAL_WEIGHT = 3.0
@@ -32,7 +32,7 @@ THRESHOLDS = {
     "scan": 0.8,
     "scan_weight": 10,
     "flood": 0.8,
-    "flood_weight": 45,
+    "flood_weight": 48,
     "bruteforce": 0.8,
     "bruteforce_weight": 6,
 }

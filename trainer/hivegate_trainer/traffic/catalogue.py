@@ -21,7 +21,7 @@ _ROTATIONS = (
     [*FLOODS, "syn_flood", "udp_flood"],
     [*GUESSING, "ssh_guessing", "telnet_guessing"],
 )
-_HARD_LOOKALIKES = (*LOOKALIKES, "browsing", "torrent", "overlay")
+_HARD_LOOKALIKES = (*LOOKALIKES, "browsing", "torrent", "overlay", "app_control", "ssh_automation", "load_test")
 _BACKGROUND = ("browsing", "heartbeat", "heartbeat", "discovery", "arp_refresh", "leases")
 _CYCLE = 5  # Of five consecutive seeds, three have an attack, one of each kind.
 

@@ -157,14 +157,16 @@ def ssh_session(scene: Scene, plan: Plan) -> None:
 def ssh_automation(scene: Scene, plan: Plan) -> None:
     """git, Ansible or cron: many logins, each of which succeeds and does some work."""
     dice = scene.dice
-    start_s = plan.times((0.01, 2), (4, 60))
+    start_s = plan.times((0.01, 6), (6, 80))
     count, client = len(start_s), plan.source(scene.lan.hosts())
     servers = plan.target(scene.lan.anywhere(0.6, dice.pick(1, 1, dice.whole(2, 15))))
-    work = Ask(dice.wholes(80, 5000, count), 0.005, spread=0.5), Tell(dice.wholes(80, 15_000, count), 0.05, spread=0.8)
+    sizes = dice.pick(1, count)  # The same command each time, or different ones.
+    asked, told = (np.resize(dice.wholes(36, dice.pick(150, most), sizes), count) for most in (5000, 15_000))
+    work = Ask(asked, 0.005), Tell(told, dice.real(0.002, 0.5))
     tcp(scene, between(scene, start_s, client, np.resize(servers, count), plan.port(22, odd=0.1)), [
         *ssh_handshake(scene), Ask(dice.whole(140, 600)), Tell(dice.whole(100, 580)), Ask(dice.whole(220, 1000)),
-        Tell(28), Ask(112), Tell(dice.whole(500, 900), dice.real(0.005, 0.4)), Tell(44),
-        Repeat(dice.wholes(1, 6, count), *work), Tell(140), Ask(36), Ask(60),
+        Tell(28), Ask(112), Tell(dice.whole(200, 1100), dice.real(0.005, 0.4)), Tell(44),
+        Repeat(dice.wholes(1, dice.pick(1, 6), count), *work), Tell(140), Ask(36), Ask(60),
     ])  # fmt: skip
 
 

@@ -60,7 +60,7 @@ def http_polling(scene: Scene, plan: Plan) -> None:
     dice = scene.dice
     port = plan.port(80, 80, 8080, 443, 9100, odd=0.15)
     ends, state = _rounds(scene, plan, port, 12)
-    posts = dice.chance(0.25) and np.ptp(ends.start_s) > len(ends)  # Faster than that, posts are guesses at a form.
+    posts = dice.chance(0.25)
     request = Ask(
         dice.whole(60, 700), lead=(HTTP_POST if posts else HTTP_GET) * (port != 443), spread=dice.pick(0, 0.02)
     )
@@ -73,6 +73,20 @@ def http_polling(scene: Scene, plan: Plan) -> None:
         tcp(scene, ends[:1], [*greeting, Repeat(len(ends), *exchange, Ask(delay_s=period_s, flags=ACK))])
     else:
         tcp(scene, ends, [*greeting, *exchange], outcome=state, close=dice.pick("fin", "server_fin", "reset"))
+
+
+def app_control(scene: Scene, plan: Plan) -> None:
+    """An app drives a lamp bridge, television or camera through its web API, with a connection for each call."""
+    dice, lan = scene.dice, scene.lan
+    start_s = plan.times((0.2, 12), (10, 400))
+    port = plan.port(80, 80, 443, 8080, odd=0.35)
+    ends = between(scene, start_s, plan.source(lan.hosts()), plan.target(lan.anywhere(0.2)), port)
+    call = dice.wholes(1, dice.whole(1, 6), len(ends)) - 1
+    requests, pages = dice.wholes(60, 700, 6), dice.wholes(40, 9000, 6)
+    request = Ask(requests[call], lead=dice.pick(HTTP_GET, HTTP_POST) * (port != 443), spread=dice.pick(0, 0.03))
+    page = Tell(pages[call], dice.real(0.001, 0.3), HTTP_OK * (port != 443), spread=dice.pick(0, 0.02))
+    greeting = tls_handshake(scene, 1) if port == 443 else []
+    tcp(scene, ends, [*greeting, request, page], close=dice.pick("fin", "server_fin", "reset"))
 
 
 def modbus_polling(scene: Scene, plan: Plan) -> None:
@@ -162,10 +176,10 @@ def reconnect_loop(scene: Scene, plan: Plan) -> None:
 
 
 def outage(scene: Scene, plan: Plan) -> None:
-    """The internet is down, and a device keeps trying its resolvers and its few cloud hosts."""
+    """The internet is down, and a device keeps trying its resolvers and its cloud hosts."""
     dice, lan = scene.dice, scene.lan
     device, start_s = plan.source(lan.hosts()), plan.times((0.1, 5), (20, 500))
-    count, clouds = len(start_s), dice.whole(2, 12)
+    count, clouds = len(start_s), dice.whole(2, 40)
     cloud, asks = scene.rng.integers(0, clouds, count), dice.chances(dice.share(0.1, 0.9), count)
     ports = dice.picks((443, 443, 443, 80, 8883, 5223), clouds)
     ends = between(scene, start_s, device, lan.remote(clouds)[cloud], ports[cloud])[~asks]
@@ -250,6 +264,6 @@ def log_export(scene: Scene, plan: Plan) -> None:
 
 
 DEVICES = lookalikes([
-    http_polling, modbus_polling, snmp_polling, mqtt_publishing, health_checks, ping_monitor, plain_ping, heartbeat,
-    reconnect_loop, outage, discovery, ssdp_search, absent_hosts, arp_refresh, leases, log_export,
+    http_polling, app_control, modbus_polling, snmp_polling, mqtt_publishing, health_checks, ping_monitor, plain_ping,
+    heartbeat, reconnect_loop, outage, discovery, ssdp_search, absent_hosts, arp_refresh, leases, log_export,
 ])  # fmt: skip

@@ -81,7 +81,8 @@ def ssh_guessing(scene: Scene, plan: Plan) -> Parties:
     if dice.chance(0.3):  # Keyboard-interactive, or the service requested anew for each try.
         attempt = [Ask(dice.whole(44, 100)), Tell(dice.whole(44, 100)), *attempt]
     port = plan.port(22, 22, 22, 22, 2222, odd=0.1)
-    return _guess(scene, plan, port, ssh_handshake(scene), attempt, Tell(dice.whole(36, 100)))
+    notice = [Tell(dice.whole(100, 1200))] * dice.chance(0.1)  # The server's legal banner.
+    return _guess(scene, plan, port, [*ssh_handshake(scene), *notice], attempt, Tell(dice.whole(36, 100)))
 
 
 def ftp_guessing(scene: Scene, plan: Plan) -> Parties:
@@ -130,7 +131,7 @@ def http_form_guessing(scene: Scene, plan: Plan) -> Parties:
     attempt = [Ask(dice.whole(200, 800), lead=HTTP_POST, spread=0.01)]
     denial = Tell(page, lead=dice.pick(HTTP_OK, HTTP_OK, HTTP_FOUND, HTTP_FORBIDDEN))
     port = plan.port(80, 80, 8080, odd=0.1)
-    return _guess(scene, plan, port, form, attempt, denial, most_tries=1, slowest_per_s=2, longest_delay_s=0.5)
+    return _guess(scene, plan, port, form, attempt, denial, most_tries=1, slowest_per_s=15, longest_delay_s=0.5)
 
 
 def mqtt_guessing(scene: Scene, plan: Plan) -> Parties:

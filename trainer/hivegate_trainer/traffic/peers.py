@@ -63,6 +63,17 @@ def overlay(scene: Scene, plan: Plan) -> None:
     _swarm(scene, plan, dice.pick(6346, 4662, 443, dice.high_port()), dice.share(0, 0.3), dice.share(0, 1), b"")
 
 
+def stale_swarm(scene: Scene, plan: Plan) -> None:
+    """A peer starts up with an old list of peers, nearly all on the network's usual port and few still there."""
+    dice, lan = scene.dice, scene.lan
+    start_s = plan.times((0.5, 100), (20, 200))
+    port = plan.port(6346, 6881, 4662, 8333, 30303, odd=0.5)
+    ends = between(scene, start_s, plan.source(lan.hosts()), lan.remote(len(start_s)), port)
+    state = outcomes(scene, len(ends), plan.value("answered", dice.share(0.02, 0.3)), dice.share(0, 0.5))
+    hello = [Ask(dice.whole(48, 500)), Tell(dice.whole(48, 900), spread=0.5)]
+    (tcp if dice.chance(0.7) else udp)(scene, ends, hello, outcome=state, tries=dice.whole(1, 4))
+
+
 def latency_survey(scene: Scene, plan: Plan) -> None:
     """A client picks the nearest of many DNSCrypt, NTP, game or VPN servers."""
     dice = scene.dice
@@ -164,4 +175,6 @@ def traceroute(scene: Scene, plan: Plan) -> None:
         icmp_error(scene, ends[-3:], UDP, size, PORT_UNREACHABLE)
 
 
-PEERS = lookalikes([torrent, blockchain, overlay, latency_survey, nat_traversal, call, camera_stream, traceroute])
+PEERS = lookalikes([
+    torrent, blockchain, overlay, stale_swarm, latency_survey, nat_traversal, call, camera_stream, traceroute,
+])  # fmt: skip

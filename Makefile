@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test check bench models
+
+demo: $(VENV)/.plain
+	@$(BIN)/hivegate demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+check: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# These two read the public data in HIVEGATE_DATA.
+bench: $(VENV)/.dev
+	$(INSTALL) nfstream
+	for name in agreement detection generated speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+models: $(VENV)/.dev
+	$(BIN)/hivegate rebuild flow -o models/hivegate_models/shipped/flow
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
+	$(INSTALL) -e '.[lab,tflite]' -r requirements-dev.txt
+	@touch $@ $(VENV)/.plain

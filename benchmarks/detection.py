@@ -1,0 +1,130 @@
+"""Scans, floods and password guessing in real captures, each source left out of training in turn.
+
+Beside the shipped model and its recipe: fixed thresholds on the same host context, and a network on one flow's own
+fields, trained on the captures as the papers do. All feed the same evidence and incident rules.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import hivegate
+from hivegate.capture.files import CaptureFiles
+from hivegate.incidents.alerts import is_alert
+from hivegate.incidents.flow_detector import FlowDetector
+from hivegate.incidents.kinds import FLOW_CLASSES
+from hivegate.incidents.register import Register
+from hivegate.incidents.timeline import alerts_of
+from hivegate.intake import Intake
+from hivegate.meter.features import COLUMNS, FEATURES
+from hivegate.recipes import flow
+from hivegate.recipes.corpus import labelled_captures
+from hivegate_models.bundle import Bundle, shipped
+from hivegate_models.columns import encode
+from hivegate_models.scoring import FlowScorer
+from hivegate_trainer.flow import load_flow_network, train_flow_network
+from hivegate_trainer.traffic import among, parse_addresses
+from scoring import HEADER, Score, data_folder
+
+KINDS = ("scan", "flood", "bruteforce")
+NETFLOW_LIKE = np.array(
+    [c.name.startswith(("own_", "peer_")) or c.name in ("tcp", "udp", "icmp", "duration") for c in COLUMNS]
+)
+
+
+class FixedThresholds:
+    def score(self, features):
+        row = features.view(FEATURES)[:, 0]
+        scan = (row["failed"] > 0) & ((row["pair_ports_20s"] > 15) | (row["service_peers_20s"] > 15))
+        flood = (row["target_flows_2s"] > 100) & (row["pair_ports_2s"] < 15) | (row["own_rate"] > 1000) & (
+            row["failed"] > 0
+        )
+        guess = (row["to_login_port"] + row["banner"] > 0) & (row["channel_flows_300s"] > 5) & (row["peer_payload"] > 0)
+        return np.eye(len(FLOW_CLASSES), dtype=np.float32)[np.select([flood, scan, guess], [2, 1, 3])]
+
+
+class FlowOnly:
+    def __init__(self, examples):
+        self._network = train_flow_network(
+            encode(examples.features, COLUMNS)[:, NETFLOW_LIKE],
+            examples.labels,
+            classes=len(FLOW_CLASSES),
+            hidden=(128, 128),
+        )
+
+    def score(self, features):
+        return self._network.predict(encode(features, COLUMNS)[:, NETFLOW_LIKE]).astype(np.float32)
+
+
+def attack_examples(capture):
+    rows, features = flow.metered(capture.path)
+    hostile = np.ones(len(rows), bool)
+    for end, group in (("src", capture.attackers), ("dst", capture.victims)):
+        if group:
+            hostile &= among(flow.address_bytes(rows[end]), parse_addresses(*group))
+    features = np.random.default_rng(0).permutation(features[hostile])[:1500]
+    return flow.Examples(
+        features, np.full(len(features), FLOW_CLASSES.index(capture.kind)), np.ones(len(features), "f4")
+    )
+
+
+def alerts_with(scorer, capture):
+    register = Register("benchmark", replayed=True)
+    detector = FlowDetector(register, scorer, Bundle.load(shipped("flow")), 0)
+    return list(filter(is_alert, alerts_of(Intake().read(CaptureFiles(capture.path)), [detector], register)))
+
+
+def flow_alerts(capture, model):
+    return [alert for alert in hivegate.replay(capture.path, model=model) if alert["hivegate"]["kind"] in KINDS]
+
+
+def quantisation_agreement(captures):
+    bundle = Bundle.load(shipped("flow"))
+    rows = np.concatenate([flow.metered(capture.path)[1] for capture in captures])
+    quantised, exact = FlowScorer(bundle).score(rows), load_flow_network(bundle).predict(encode(rows, COLUMNS))
+    return (
+        f"int8 and float verdicts agree on {np.mean(quantised.argmax(1) == exact.argmax(1)):.3%} of {len(rows):,} rows"
+    )
+
+
+def main():
+    captures = [each for each in labelled_captures(data_folder()) if each.kind in ("benign", *KINDS)]
+    real = {
+        each: flow.benign_examples(each.path) if each.kind == "benign" else attack_examples(each) for each in captures
+    }
+    generated = flow.generated_examples(range(flow.SCENES))
+    titles = (
+        "Hivegate, source left out",
+        "Hivegate, as shipped",
+        "Fixed thresholds on host context",
+        "Flow-only network, source left out",
+    )
+    scores = {title: Score() for title in titles}
+    for source in sorted({each.source for each in captures}):
+        others = [each for each in captures if each.source != source]
+        flow_only = FlowOnly(flow.join(real[each] for each in others))
+        with tempfile.TemporaryDirectory() as folder:
+            model = None  # The shipped model has seen nothing of a source that holds attacks alone.
+            if any(each.kind == "benign" for each in captures if each.source == source):
+                benign = [real[each] for each in others if each.kind == "benign" and each.shippable]
+                model = flow.train(flow.join([*benign, generated]), Path(folder)).path
+            for each in (each for each in captures if each.source == source):
+                results = (
+                    flow_alerts(each, model),
+                    flow_alerts(each, None),
+                    alerts_with(FixedThresholds(), each),
+                    alerts_with(flow_only, each),
+                )
+                for score, alerts in zip(scores.values(), results, strict=True):
+                    score.add(each.path.name, alerts, each.kind, each.attackers, each.victims)
+    for title, score in scores.items():
+        print(title, *score.notes, sep="\n  ", file=sys.stderr)
+    print(
+        HEADER, *(score.row(title) for title, score in scores.items()), "", quantisation_agreement(captures), sep="\n"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+from datetime import datetime
+from io import BytesIO
+
+import pytest
+from scapy.layers.inet import UDP
+from scapy.layers.l2 import ARP
+
+from craft import (
+    CLIENT,
+    CLIENT_MAC,
+    EPOCH_S,
+    SERVER,
+    alerts_of,
+    attack,
+    ether,
+    kinds_of,
+    pcap,
+    port_scan,
+    timed_frames,
+    up,
+)
+from hivegate.capture.files import CaptureFiles
+from hivegate.sensor import Sensor
+from hivegate_trainer import traffic
+
+HOUR_S = 3600
+OUTSIDER = "203.0.113.7"
+
+
+def seconds_of(alert):
+    return datetime.fromisoformat(alert["timestamp"]).timestamp()
+
+
+def events_of(timed):
+    return list(Sensor(gateway="test").watch(CaptureFiles(BytesIO(pcap(timed)))))
+
+
+def scans_at(times_s, **options):
+    scan = [(seconds, bytes(packet)) for seconds, packet in port_scan(**options)]
+    return [(start_s + seconds, data) for start_s in times_s for seconds, data in scan]
+
+
+def test_an_alert_in_full():
+    (alert,) = alerts_of(port_scan(open_ports=(22, 53)))
+    details = alert.pop("hivegate")
+    assert alert == {
+        "timestamp": alert["timestamp"],
+        "event_type": "alert",
+        "src_ip": CLIENT,
+        "src_port": 50000,
+        "dest_ip": SERVER,
+        "dest_port": 60,
+        "proto": "TCP",
+        "community_id": alert["community_id"],
+        "alert": {
+            "action": "allowed",
+            "gid": 1,
+            "signature_id": 1900001,
+            "rev": 1,
+            "signature": "Port scan",
+            "category": "Detection of a Network Scan",
+            "severity": 2,
+        },
+    }
+    assert alert["timestamp"].startswith("2023-11-14T22:13:21.") and alert["timestamp"].endswith("+0000")
+    assert details["summary"] == f"{CLIENT} tried 60 ports on {SERVER} in under a second; 2 answered"
+    assert details["evidence"] == {
+        "hosts": 1, "ports": 60, "flows": 60, "answered": 2, "packets": 60, "bytes": 2400, "seconds": 0.591,
+    }  # fmt: skip
+    assert details["device"] == {"mac": CLIENT_MAC, "name": None}
+    assert (details["kind"], details["status"], details["gateway"], details["replayed"]) == (
+        "scan",
+        "open",
+        "test",
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("variant", "kind", "overrides"),
+    [
+        ("syn_scan", "scan", {}),
+        ("worm", "scan", {"port": 23}),
+        ("syn_flood", "flood", {"spoofed": False}),
+        ("syn_flood", "flood", {"spoofed": True}),
+        ("icmp_flood", "flood", {"spoofed": False}),
+    ],
+)
+def test_a_scan_or_flood_at_100_packets_a_second_alerts_once_within_3_seconds(variant, kind, overrides):
+    source = {} if overrides.get("spoofed") else {"source": CLIENT}
+    (alert,) = alerts_of(attack(variant, rate_per_s=100, seconds=30, **source, **overrides))
+    assert alert["hivegate"]["kind"] == kind
+    assert seconds_of(alert) - traffic.EPOCH_S <= 3
+
+
+@pytest.mark.parametrize(
+    "variant", ["udp_flow_flood", "reflection", "slow_http", "slow_mqtt", "connection_flood", "mqtt_flood"]
+)
+def test_each_form_of_flood_names_its_target(variant):
+    alerts = alerts_of(attack(variant, target=SERVER, rate_per_s=2000 if "udp" in variant else 300, seconds=5))
+    assert [(alert["hivegate"]["kind"], alert["dest_ip"]) for alert in alerts] == [("flood", SERVER)]
+
+
+@pytest.mark.parametrize("variant", ["syn_scan", "udp_scan", "syn_flood", "icmp_flood", "ftp_guessing"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_victims_replies_alone_never_make_it_an_offender(variant, seed):
+    answered = 0.03 if "scan" in variant else 0.5
+    frames = timed_frames(
+        attack(variant, seed, source=CLIENT, target=SERVER, answered=answered, rate_per_s=300, count=900)
+    )
+    replies = [(seconds, data) for seconds, data in frames if data[26:30] == bytes([192, 168, 1, 9])]
+    assert len(replies) > 10
+    assert kinds_of(replies) == []
+
+
+def test_answering_a_spoofed_flood_is_not_a_scan():
+    alerts = alerts_of(attack("syn_flood", target=SERVER, spoofed=True, answered=1, rate_per_s=3000, count=9000))
+    assert [(alert["hivegate"]["kind"], alert["dest_ip"]) for alert in alerts] == [("flood", SERVER)]
+
+
+def test_an_incident_opens_reminds_daily_closes_and_can_open_again():
+    events = events_of(scans_at([*range(0, 50 * HOUR_S, 1800), 60 * HOUR_S]))
+    statuses = [(event["hivegate"]["status"], round((seconds_of(event) - EPOCH_S) / HOUR_S)) for event in events]
+    assert statuses == [("open", 0), ("reminder", 24), ("reminder", 48), ("closed", 50), ("open", 60), ("closed", 60)]
+    assert len({event["hivegate"]["id"] for event in events}) == 6
+    assert len({event["hivegate"]["incident"] for event in events}) == 2
+    assert [events[at]["hivegate"]["evidence"]["flows"] for at in (3, 5)] == [6000, 60]
+
+
+def test_unanswered_scans_from_outside_make_one_summary_a_day():
+    timed = [each for hour in range(0, 36, 3) for each in port_scan(hour * HOUR_S + hour * 9, f"203.0.113.{hour + 1}")]
+    alerts = alerts_of(timed)
+    assert [(alert["hivegate"]["status"], alert["hivegate"]["evidence"]["scans"]) for alert in alerts] == [
+        ("summary", 8),
+        ("summary", 4),
+    ]
+    assert alerts[0]["alert"]["severity"] == 4
+
+
+def test_a_scan_from_outside_becomes_an_incident_when_it_gets_an_answer():
+    (alert,) = alerts_of(port_scan(source=OUTSIDER, ports=range(1, 500), open_ports=(443,)))
+    assert (alert["hivegate"]["status"], alert["hivegate"]["origin"], alert["alert"]["severity"]) == (
+        "open",
+        "outside",
+        3,
+    )
+
+
+def test_a_public_address_that_is_claimed_on_the_link_is_ours():
+    claim = ether() / ARP(hwsrc=CLIENT_MAC, psrc=OUTSIDER, pdst="203.0.113.1")
+    (alert,) = alerts_of([(0, claim), *port_scan(1, OUTSIDER)])
+    assert (alert["hivegate"]["origin"], alert["hivegate"]["device"]["mac"]) == ("inside", CLIENT_MAC)
+
+
+def test_a_device_is_called_by_its_dhcp_name_with_control_bytes_escaped():
+    message = (
+        b"\1\1" + bytes(26) + bytes.fromhex("020000000020") + bytes(202) + b"\x63\x82\x53\x63\x0c\x07cam\x1b[2J\xff"
+    )
+    (alert,) = alerts_of([(0, up(UDP(sport=68, dport=67) / message, src="0.0.0.0")), *port_scan(1)])
+    assert alert["hivegate"]["summary"].startswith(rf"cam\x1b[2J ({CLIENT}) tried")
+
+
+def test_a_slow_scan_is_found_under_cover_of_a_spoofed_flood():
+    scene = traffic.Scene(1, prefix="192.168.1.0")
+    traffic.ATTACKS["syn_flood"](
+        scene, target=SERVER, spoofed=True, start_s=0, rate_per_s=10_000, seconds=40, answered=0
+    )
+    traffic.ATTACKS["syn_scan"](scene, source=CLIENT, target="192.168.1.77", start_s=2, rate_per_s=1, count=36)
+    assert kinds_of(scene.pcap(96)) == ["flood", "scan"]
