@@ -20,10 +20,11 @@ check: $(VENV)/.dev
 # These two read the public data in HIVEGATE_DATA.
 bench: $(VENV)/.dev
 	$(INSTALL) nfstream
-	for name in agreement detection generated speed; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in agreement detection generated names lookups speed; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 models: $(VENV)/.dev
 	$(BIN)/hivegate rebuild flow -o models/hivegate_models/shipped/flow
+	$(BIN)/hivegate rebuild names -o models/hivegate_models/shipped/names
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -7,11 +7,10 @@ import sys
 from datetime import datetime
 from io import BytesIO
 
-from scoring import HEADER, Score
-
 import hivegate
 from hivegate.recipes.flow import SNAP_BYTES
 from hivegate_trainer.traffic import ATTACKS, EPOCH_S, Scene, address_texts, training_scene
+from scoring import HEADER, Score
 
 FIRST_SEED = 1_000_000
 SCENES = 1500

@@ -1,6 +1,5 @@
-"""The functions of the public API."""
+"""The functions of the public API that read captures."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,22 +8,24 @@ from hivegate.capture.files import Capture, CaptureFiles
 from hivegate.compiled import Records
 from hivegate.errors import InputError
 from hivegate.incidents.alerts import Alert, is_alert
+from hivegate.models import ModelFolder
 from hivegate.sensor import Sensor
 from hivegate.views import VIEWS
-from hivegate_models.errors import ModelError
-
-__all__ = ["Alert", "InputError", "ModelError", "flows", "replay"]
 
 
 def replay(
-    captures: Capture | Iterable[Capture], *, model: str | os.PathLike[str] | None = None, gateway: str | None = None
+    captures: Capture | Iterable[Capture],
+    *,
+    model: ModelFolder = None,
+    runtime: str = "onnx",
+    gateway: str | None = None,
 ) -> Iterator[Alert]:
     """The alerts of one or more captures, as `hivegate replay --json` prints them.
 
     Raises InputError for a capture that cannot be read, after yielding the alerts of all that could.
     """
     files = CaptureFiles(captures)
-    yield from filter(is_alert, Sensor(model=model, gateway=gateway).watch(files))
+    yield from filter(is_alert, Sensor(model=model, runtime=runtime, gateway=gateway).watch(files))
     files.raise_fault()
 
 

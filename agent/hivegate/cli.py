@@ -32,6 +32,12 @@ class View(StrEnum):
 
 class Network(StrEnum):
     flow = "flow"
+    names = "names"
+
+
+class Runtime(StrEnum):
+    onnx = "onnx"
+    tflite = "tflite"
 
 
 Captures = Annotated[
@@ -42,6 +48,7 @@ BrokerUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="Also publish to mqtt://[USER:PASSWORD@]HOST[:PORT] or mqtts://...")
 ]
 Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model bundle to use instead of the shipped one.")]
+RuntimeName = Annotated[Runtime, typer.Option(help="What runs the models; tflite needs the extra of that name.")]
 Gateway = Annotated[
     str | None, typer.Option(metavar="NAME", help="This gateway's name in alerts and topics.  [default: the host name]")
 ]
@@ -64,12 +71,17 @@ def hivegate(
 
 @app.command()
 def replay(
-    captures: Captures, json: Json = False, broker: BrokerUrl = None, model: Model = None, gateway: Gateway = None
+    captures: Captures,
+    json: Json = False,
+    broker: BrokerUrl = None,
+    model: Model = None,
+    runtime: RuntimeName = Runtime.onnx,
+    gateway: Gateway = None,
 ) -> None:
     """Find attacks in captures, read as one stream."""
     from hivegate.commands.replay import replay
 
-    replay(captures, as_json=json, broker=broker, model=model, gateway=gateway)
+    replay(captures, as_json=json, broker=broker, model=model, runtime=runtime, gateway=gateway)
 
 
 @app.command()
@@ -80,6 +92,7 @@ def run(
     json: Json = False,
     broker: BrokerUrl = None,
     model: Model = None,
+    runtime: RuntimeName = Runtime.onnx,
     gateway: Gateway = None,
 ) -> None:
     """Watch live traffic until stopped."""
@@ -89,7 +102,7 @@ def run(
         raise InputError(f"no interface to watch; name the LAN side with -i, from {candidates()}")
     from hivegate.commands.run import run
 
-    run(interface, as_json=json, broker=broker, model=model, gateway=gateway)
+    run(interface, as_json=json, broker=broker, model=model, runtime=runtime, gateway=gateway)
 
 
 @app.command()
@@ -105,6 +118,21 @@ def flows(
     from hivegate.commands.flows import flows
 
     flows(captures, output, label=label, view=view)
+
+
+@app.command()
+def names(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Names, URLs, CSV or a hosts file; - is standard input.")
+    ],
+    json: Json = False,
+    model: Model = None,
+    runtime: RuntimeName = Runtime.onnx,
+) -> None:
+    """Score domain names: benign, dga or dns_tunnel."""
+    from hivegate.commands.names import names
+
+    names(file, as_json=json, model=model, runtime=runtime)
 
 
 @app.command()

@@ -1,21 +1,20 @@
 """Packets to alerts. Live capture and replay differ only in the source that they pass to `watch`."""
 
-import os
 import re
 import socket
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from hivegate.capture.files import CaptureFiles
 from hivegate.capture.frames import Chunk
 from hivegate.errors import InputError
 from hivegate.incidents.alerts import Alert
 from hivegate.incidents.flow_detector import FlowDetector
+from hivegate.incidents.name_detector import NameDetector
 from hivegate.incidents.register import Register
 from hivegate.incidents.timeline import Detector, alerts_of
 from hivegate.intake import Intake
-from hivegate_models.bundle import Bundle, shipped
-from hivegate_models.scoring import FlowScorer
+from hivegate.models import ModelFolder, choose_bundles
+from hivegate_models.scoring import FlowScorer, NameScorer
 
 _GATEWAY_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -33,14 +32,17 @@ class Sensor:
     """Watches one stream of packets. A replay gives the same alerts on every run; a live sensor keys its tables."""
 
     def __init__(
-        self, *, live: bool = False, model: str | os.PathLike[str] | None = None, gateway: str | None = None
+        self, *, live: bool = False, model: ModelFolder = None, runtime: str = "onnx", gateway: str | None = None
     ) -> None:
         seed = None if live else 0
         self.gateway = gateway_name(gateway)
         self._register = Register(self.gateway, replayed=not live)
-        bundle = Bundle.load(Path(model) if model else shipped("flow"))
-        self.models = [bundle.id]
-        self._detectors: list[Detector] = [FlowDetector(self._register, FlowScorer(bundle), bundle, seed)]
+        flow, names = choose_bundles(model).values()
+        self.models = [flow.id, names.id]
+        self._detectors: list[Detector] = [
+            FlowDetector(self._register, FlowScorer(flow, runtime), flow, seed),
+            NameDetector(self._register, NameScorer(names, runtime)),
+        ]
         self.intake = Intake(seed=seed)
 
     def watch(self, source: CaptureFiles | Iterable[Chunk]) -> Iterator[Alert]:

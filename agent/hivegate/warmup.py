@@ -62,7 +62,9 @@ def warm_up() -> None:
             _run_meter()
     except _NotCachedError:
         _log.warning("Compiling the packet path for this machine. This happens once and takes about 20 seconds")
-        children = [subprocess.Popen([sys.executable, "-Pm", __name__, part], stdin=subprocess.DEVNULL) for part in _PARTS]
+        children = [
+            subprocess.Popen([sys.executable, "-Pm", __name__, part], stdin=subprocess.DEVNULL) for part in _PARTS
+        ]
         for child in children:
             child.wait()  # Whatever a child did not compile is compiled here on first use.
 

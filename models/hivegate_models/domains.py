@@ -23,6 +23,7 @@ _UNLISTED_DYNAMIC_DNS = (
     b"mooo.com chickenkiller.com crabdance.com ignorelist.com jumpingcrab.com strangled.net twilightparadox.com us.to "
     b"3322.org co.cc cz.cc dynserv.com yi.org"
 ).split()
+_PRIVATE_SECTION = "===BEGIN PRIVATE DOMAINS==="
 _ORDINARY_RULE = re.compile(r"^[^/\s]\S*", re.M)
 
 
@@ -54,6 +55,15 @@ def split(name: bytes) -> tuple[bytes, bytes]:
     return (name[:dot], name[dot + 1 :]) if dot >= 0 else (b"", name)
 
 
+@cache
+def top_level_domains() -> frozenset[bytes]:
+    """Those of the public DNS that are spelt in ASCII."""
+    icann = Path(PSLFILE).read_text("utf-8").partition(_PRIVATE_SECTION)[0]
+    return frozenset(
+        label for rule in _ORDINARY_RULE.findall(icann) if (label := rule.rpartition(".")[2].encode()).isascii()
+    )
+
+
 def dynamic_dns_zones() -> frozenset[bytes]:
     """The private suffixes that `split` honours."""
     return _rules(False).dynamic
@@ -62,7 +72,7 @@ def dynamic_dns_zones() -> frozenset[bytes]:
 @cache
 def _rules(international: bool) -> _Rules:
     """Encoding the list's international rules takes longer than all the rest, so it waits for a name that needs it."""
-    icann, _, private = Path(PSLFILE).read_text("utf-8").partition("===BEGIN PRIVATE DOMAINS===")
+    icann, _, private = Path(PSLFILE).read_text("utf-8").partition(_PRIVATE_SECTION)
 
     def parse(text: str) -> set[bytes]:
         rules = (rule for rule in _ORDINARY_RULE.findall(text) if "." in rule)

@@ -21,6 +21,7 @@ MAX_TOKENS = 32
 BUCKETS = (6, 8, 10, 12, 14, 16, 20, 24, 28, MAX_TOKENS)
 # Shorter subdomains carry too little to tell, and skipping `www` and `api` saves time.
 _SHORTEST_HOST = 5
+_LONGEST_LABEL_TOKENS = 20
 _BATCH_TEXTS = 256
 
 _ALPHABET = b"abcdefghijklmnopqrstuvwxyz0123456789-_."
@@ -30,7 +31,7 @@ _SUFFIXES = (
     b"tech ua sc sh gov ac nu ms bz vn ro online site shop cloud app dev ai live"
 ).split()
 # Names that no registry hands out: reverse look-ups, multicast DNS and the suffixes of home and office networks.
-_LOCAL_SUFFIXES = frozenset(b"arpa local localhost localdomain lan home internal intranet corp private".split())
+LOCAL_SUFFIXES = frozenset(b"arpa local localhost localdomain lan home internal intranet corp private".split())
 _HOST_LENGTHS = (31, 40, 52, 63, 100)
 
 # Token 0 is padding.
@@ -50,7 +51,7 @@ def texts(name: bytes) -> tuple[bytes, bytes]:
     label, _, suffix = registered.partition(b".")
     marker = _SUFFIX_MARKERS.get(suffix)
     if marker is None:
-        if not registered or suffix.rpartition(b".")[2] in _LOCAL_SUFFIXES:
+        if not registered or suffix.rpartition(b".")[2] in LOCAL_SUFFIXES:
             return b"", b""
         marker = bytes([_DYNAMIC_DNS if suffix in dynamic_dns_zones() else _OTHER_SUFFIX])
     # Punycode looks random whatever it spells.
@@ -59,12 +60,16 @@ def texts(name: bytes) -> tuple[bytes, bytes]:
 
 
 def host_text(subdomain: bytes) -> bytes:
-    """A long subdomain is read from its longest label, so that harmless labels in front cannot hide a payload."""
+    """A long subdomain is read around the end of its longest label.
+
+    Harmless labels in front then cannot hide a payload, and the text shows what follows: more data, or plain words.
+    """
     length, room = len(subdomain), MAX_TOKENS - 1
     if length < _SHORTEST_HOST:
         return b""
     if length > room:
-        start = min(subdomain.find(max(subdomain.split(b"."), key=len)), length - room)
+        longest = max(subdomain.split(b"."), key=len)
+        start = min(max(subdomain.find(longest) + len(longest) - _LONGEST_LABEL_TOKENS, 0), length - room)
         subdomain = subdomain[start : start + room]
     return _HOST_MARKERS[min(length, 255)] + subdomain.translate(_BYTE_TOKENS)
 

@@ -1,11 +1,14 @@
 """`hivegate rebuild`."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from hivegate.recipes.flow import build_flow
+from hivegate.recipes.names import build_names
+from hivegate_models.bundle import Bundle
 
-_RECIPES = {"flow": build_flow}
+_RECIPES: dict[str, Callable[[Path, Path], Bundle]] = {"flow": build_flow, "names": build_names}
 _log = logging.getLogger(__name__)
 
 

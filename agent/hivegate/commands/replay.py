@@ -11,11 +11,20 @@ from hivegate.sensor import Sensor
 
 
 def replay(
-    captures: Sequence[Capture], *, as_json: bool, broker: str | None, model: Path | None, gateway: str | None
+    captures: Sequence[Capture],
+    *,
+    as_json: bool,
+    broker: str | None,
+    model: Path | None,
+    runtime: str,
+    gateway: str | None,
 ) -> None:
     files = CaptureFiles(captures)
-    sensor = Sensor(model=model, gateway=gateway)
-    with connected(broker, sensor.gateway, live=False) as mqtt, progress(lambda: f"{sensor.intake.decoder.frames:,} packets"):
+    sensor = Sensor(model=model, runtime=runtime, gateway=gateway)
+    with (
+        connected(broker, sensor.gateway, live=False) as mqtt,
+        progress(lambda: f"{sensor.intake.decoder.frames:,} packets"),
+    ):
         alerts = deliver(sensor.watch(files), as_json, mqtt)
     files.raise_fault()
     outcome = plural(alerts, "alert") if alerts else "no alerts" if sensor.counts["packets"] else "nothing to judge"

@@ -12,7 +12,15 @@ from hivegate.outlets.terminal import JsonLines, Table
 if TYPE_CHECKING:
     from hivegate.outlets.mqtt import MqttOutlet
 
-_ORDINARY_COUNTS = ("packets", "flows", "devices", "DNS messages", "host entries evicted")
+_ORDINARY_COUNTS = (
+    "packets",
+    "flows",
+    "devices",
+    "DNS messages",
+    "look-ups",
+    "look-ups forwarded",
+    "host entries evicted",
+)
 _log = logging.getLogger(__name__)
 
 

@@ -21,9 +21,17 @@ STATUS_PERIOD_S = 10
 _log = logging.getLogger(__name__)
 
 
-def run(interfaces: Sequence[str], *, as_json: bool, broker: str | None, model: Path | None, gateway: str | None) -> None:
+def run(
+    interfaces: Sequence[str],
+    *,
+    as_json: bool,
+    broker: str | None,
+    model: Path | None,
+    runtime: str,
+    gateway: str | None,
+) -> None:
     capture = LiveCapture(interfaces)
-    sensor = Sensor(live=True, model=model, gateway=gateway)
+    sensor = Sensor(live=True, model=model, runtime=runtime, gateway=gateway)
     with connected(broker, sensor.gateway, live=True) as mqtt:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: capture.stop())
@@ -51,7 +59,9 @@ def _report(sensor: Sensor, capture: LiveCapture, mqtt: "MqttOutlet | None", fin
     while not last:
         last, wait_s = finished.wait(wait_s), STATUS_PERIOD_S
         if capture.dropped > dropped:
-            _log.warning("The kernel dropped %s: the sensor could not keep up", plural(capture.dropped - dropped, "packet"))
+            _log.warning(
+                "The kernel dropped %s: the sensor could not keep up", plural(capture.dropped - dropped, "packet")
+            )
             dropped = capture.dropped
         if mqtt:
             counts = _counts(sensor, capture) | {"messages dropped": mqtt.dropped}
@@ -61,7 +71,7 @@ def _report(sensor: Sensor, capture: LiveCapture, mqtt: "MqttOutlet | None", fin
                     "gateway": sensor.gateway,
                     "interfaces": capture.interfaces,
                     "models": sensor.models,
-                    **{name.lower().replace(" ", "_"): count for name, count in counts.items()},
+                    **{name.lower().replace("-", "").replace(" ", "_"): count for name, count in counts.items()},
                     "problems": sensor.intake.problems,
                 }
             )

@@ -19,6 +19,8 @@ KINDS = {
         Kind("scan", 1900001, "Port scan", "Detection of a Network Scan", 2),
         Kind("flood", 1900002, "Flood", "Detection of a Denial of Service Attack", 1),
         Kind("bruteforce", 1900003, "Password guessing", "Attempted User Privilege Gain", 1),
+        Kind("dga", 1900006, "Generated domain names", "A Network Trojan was detected", 1),
+        Kind("dns_tunnel", 1900007, "DNS tunnel", "Potential Corporate Privacy Violation", 1),
     )
 }
 KNOCKS = KINDS["scan"]._replace(signature_id=1900010, signature="Unanswered scans from outside", severity=3)

@@ -2,13 +2,16 @@
 
 from hivegate import slots
 from hivegate.addresses import IPV4_PREFIX
-from hivegate.compiled import Bytes, Record, be16, be32, be64, inner, record, u8
+from hivegate.compiled import Bytes, Record, be16, be32, be64, fold, inner, record, u8
 
 MAX_NAME_BYTES = 253
 MAX_POINTERS = 32
 MAX_ANSWERS = 64
 MAX_NAMED_ADDRESSES = 1 << 15
 HEADER_BYTES = 12
+LONGEST_TOP_LABEL = 15
+"""A name that ends in a longer label has no domain. Tunnels that talk straight to their server put a tag in front of
+the data instead, so the first label is then taken for the zone."""
 A, AAAA = 1, 28
 
 SOUND, CUT, POINTER_LOOP, OVERLONG, MALFORMED = range(5)
@@ -19,25 +22,56 @@ PROBLEMS = {
     MALFORMED: "malformed DNS message",
 }
 
-NAME = record(length="u1", text=("u1", MAX_NAME_BYTES))
-MESSAGE = record(id="u2", type="u2", response="?", code="u1", answers="u2", ttl="u4", name=NAME)
+NAME = record(length="u1", text=("u1", MAX_NAME_BYTES + 8))  # The spare bytes let it be hashed by the word.
+MESSAGE = record(
+    id="u2",
+    type="u2",
+    response="?",
+    code="u1",
+    answers="u2",
+    ttl="u4",
+    answer_bytes="i8",  # Of data, in the answers of the type that was asked for.
+    loopback="?",  # An answer lies in 127/8.
+    labels="i8",
+    under_zone="i8",  # Bytes of the name that are not its zone.
+    name_digest="i8",
+    zone_digest="i8",
+    name=NAME,
+)
 DNS = record(
     messages="i8",
     problems=("i8", len(PROBLEMS) + 1),
     message=MESSAGE,
     named=slots.index(MAX_NAMED_ADDRESSES),
+    naming_zones=("i8", MAX_NAMED_ADDRESSES),
 )
 """`message` is the one last read."""
 
 
 @inner
-def _read_name(data: Bytes, at: int, name: Record) -> int:
+def _digest(key: Record, text: Bytes, start: int, end: int) -> int:
+    digest = end - start
+    for at in range(start, end, 8):
+        digest = fold(digest ^ key.a ^ (be64(text, at) >> 8 * max(at + 8 - end, 0)), key.c)
+    return digest
+
+
+@inner
+def _read_name(key: Record, data: Bytes, at: int, message: Record) -> int:
     """Read a name as dotted lower case. Returns the offset after it, or a negated problem."""
-    length = pointers = after = 0
+    name = message.name
+    length = pointers = after = labels = first_end = last_start = zone_start = 0
     while at < len(data):
         size = u8(data, at)
         if size == 0:
-            name.length = length
+            zone_start, zone_end = (0, first_end) if length - last_start > LONGEST_TOP_LABEL else (zone_start, length)
+            name.length, message.labels, message.under_zone = (
+                length,
+                labels,
+                max(length - (zone_end - zone_start) - 1, 0),
+            )
+            message.name_digest = _digest(key, name.text, 0, length)
+            message.zone_digest = _digest(key, name.text, zone_start, zone_end)
             return after if after else at + 1
         if size >= 0xC0:
             pointers += 1
@@ -57,6 +91,8 @@ def _read_name(data: Bytes, at: int, name: Record) -> int:
         if length:
             name.text[length] = ord(".")
             length += 1
+        zone_start, last_start, first_end = last_start, length, (first_end if labels else size)
+        labels += 1
         for offset in range(size):
             byte = u8(data, at + 1 + offset)
             name.text[length + offset] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
@@ -82,16 +118,19 @@ def _read_answers(dns: Record, key: Record, data: Bytes, at: int, now_us: int) -
         kind, size = be16(data, at - 10), be16(data, at - 2)
         if (kind == A and size == 4) or (kind == AAAA and size == 16):
             high, low = (0, IPV4_PREFIX | be32(data, at)) if kind == A else (be64(data, at), be64(data, at + 8))
-            slots.claim(dns.named, slots.mix(key, low, high), slots.recency(now_us))
+            slot = slots.claim(dns.named, slots.mix(key, low, high), slots.recency(now_us))[0]
+            dns.naming_zones[slot] = message.zone_digest
+            message.loopback |= kind == A and u8(data, at) == 127
             if kind == A and message.ttl == 0:
                 message.ttl = be32(data, at - 6)
+        message.answer_bytes += size * (kind == message.type)
         at += size
     return SOUND
 
 
 @inner
-def read(dns: Record, key: Record, data: Bytes, now_us: int) -> bool:
-    """Read one message into `dns.message`. Returns whether it holds a question."""
+def read(dns: Record, key: Record, data: Bytes, whole: bool, now_us: int) -> bool:
+    """Read one message, or the head of one, into `dns.message`. Returns whether it holds a question."""
     dns.messages += 1
     if len(data) < HEADER_BYTES:
         dns.problems[CUT] += 1
@@ -100,17 +139,20 @@ def read(dns: Record, key: Record, data: Bytes, now_us: int) -> bool:
     if flags & 0x7800 or be16(data, 4) == 0:  # Not a plain query, or a bare error.
         return False
     message = dns.message
-    at = _read_name(data, HEADER_BYTES, message.name) if be16(data, 4) == 1 else -MALFORMED
+    at = _read_name(key, data, HEADER_BYTES, message) if be16(data, 4) == 1 else -MALFORMED
     if at < 0 or at + 4 > len(data):
         dns.problems[-at if at < 0 else CUT] += 1
         return False
     message.id, message.type, message.ttl = be16(data, 0), be16(data, at), 0
     message.response, message.code, message.answers = flags & 0x8000 != 0, flags & 0xF, be16(data, 6)
+    message.answer_bytes, message.loopback = 0, False
     if message.response and _read_answers(dns, key, data, at + 4, now_us) == CUT:
-        dns.problems[CUT] += 1
+        dns.problems[CUT] += whole
     return True
 
 
 @inner
-def was_named(dns: Record, key: Record, address: Record) -> bool:
-    return slots.find(dns.named, slots.mix(key, address.low, address.high)) >= 0
+def naming_zone(dns: Record, key: Record, address: Record) -> int:
+    """The digest of the zone whose answer last named the address, or 0."""
+    slot = slots.find(dns.named, slots.mix(key, address.low, address.high))
+    return int(dns.naming_zones[slot]) if slot >= 0 else 0

@@ -22,6 +22,7 @@ class Meter:
         self._state = state = self._states[0]
         state["key"], state["scoring"], state["exporting"] = slots.make_key(seed), scoring, exporting
         self._rows, self._ended, self._clock = state["rows"], state["ended"], state["clock"]
+        self._lookups = state["sampled"]
         self._features = state["features"].view(np.float32).reshape(-1, len(COLUMNS))
 
     def read(self, batches: Iterable[Batch]) -> Iterator[Reading]:
@@ -39,6 +40,7 @@ class Meter:
             yield Reading(
                 _copy(self._rows[:rows]),
                 self._features[:rows].copy(),
+                _copy(self._lookups[: self._state["lookup_count"]]),
                 _copy(self._ended[: self._state["ended_count"]]),
                 int(self._clock["now_us"]),
             )
@@ -55,6 +57,9 @@ class Meter:
             "duplicates": int(state["copies_seen"]),
             "steps back in time": int(self._clock["steps_back"]),
             "DNS messages": int(state["dns"]["messages"]),
+            "look-ups": int(state["lookups"]["distinct"]),
+            "look-ups forwarded": int(state["lookups"]["forwarded"]),
+            "look-ups sampled out": int(state["lookups"]["sampled_out"]),
         }
 
     @property

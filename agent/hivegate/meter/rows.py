@@ -8,20 +8,25 @@ from numpy.typing import NDArray
 from hivegate.compiled import Records, record
 from hivegate.meter.devices import PARTY
 
+ENDS = {
+    "time_us": "i8",
+    "offset_us": "i8",  # Take it from a time of the meter to get Unix time.
+    "src": PARTY,
+    "dst": PARTY,
+    "src_port": "u2",
+    "dst_port": "u2",
+    "protocol": "u2",
+}
+"""The fields that an alert takes from its sample."""
+
 ROW = record(
-    time_us="i8",
-    offset_us="i8",  # Take it from a time of the meter to get Unix time.
+    **ENDS,
     began_us="i8",  # The span of the packets that are new in this row.
     last_us="i8",
     flow="i8",
-    src=PARTY,
-    dst=PARTY,
     packets="u4",  # Sent by `src` since the flow's last row.
     bytes="f4",
     denials="u4",
-    src_port="u2",
-    dst_port="u2",
-    protocol="u2",
     port_class="u1",
     banner="?",
     odd_flags="?",
@@ -39,6 +44,8 @@ class Reading(NamedTuple):
     rows: Records
     features: NDArray[np.float32]
     """A line for each row, a column for each of `features.COLUMNS`."""
+    lookups: Records
+    """DNS look-ups for the name network."""
     ended: Records
     """Flows that have left the table, if they were asked for."""
     now_us: int

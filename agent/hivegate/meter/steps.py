@@ -5,18 +5,21 @@ busy, otherwise at growing intervals, and once when it closes.
 """
 
 from hivegate import slots
+from hivegate.addresses import is_group
 from hivegate.compiled import SECOND, Bytes, Record, Records, copy, inner, kernel, prefetch, record
 from hivegate.decode.packets import (
     ARP,
     CLAIM,
     DHCP_SERVER_PORT,
+    DNS_PORT,
     ERROR,
+    FRAGMENT,
     QUOTE,
     REPLY,
     RST,
     TCP,
 )
-from hivegate.meter import clock, context, copies, devices, dns, features, ports, table
+from hivegate.meter import clock, context, copies, devices, dns, dns_stream, features, lookups, ports, table
 from hivegate.meter.flow import FLOW, count_on_wire, follow, has_odd_flags, is_over, timeout_us
 from hivegate.meter.rows import ROW
 
@@ -25,7 +28,7 @@ LONGEST_PAUSE_US = 300 * SECOND
 """Between the rows of a flow that goes on."""
 ROWS_PER_READING = 2048
 _AHEAD = 16  # Packets are hashed this far ahead, so that their flows are in the cache when their turn comes.
-_ROOM = 4  # The most that one step appends to an output.
+_ROOM = 4  # The most that one step appends to an output; one TCP segment may hold a few hundred look-ups.
 
 STATE = record(
     key=slots.KEY,
@@ -37,10 +40,14 @@ STATE = record(
     copies_seen="i8",
     row_count="i8",
     ended_count="i8",
+    lookup_count="i8",
     ahead=(record(bucket="i8", copy_digest="i8"), _AHEAD),
     clock=clock.CLOCK,
     copies=copies.COPIES,
     dns=dns.DNS,
+    dns_streams=(dns_stream.STREAM, dns_stream.MAX_STREAMS),
+    lookups=lookups.LOOKUPS,
+    sampled=(lookups.LOOKUP, ROWS_PER_READING),
     rows=(ROW, ROWS_PER_READING),
     features=(features.FEATURES, ROWS_PER_READING),
     ended=(FLOW, ROWS_PER_READING),
@@ -127,21 +134,54 @@ def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
     else:
         flow.echo = copies.is_translation(state.copies, state.key, packet, now_us)
     if state.scoring and not flow.echo:
-        flow.named = dns.was_named(state.dns, state.key, flow.dst)
+        zone = dns.naming_zone(state.dns, state.key, flow.dst) if flow.protocol != ARP else 0
+        flow.named = zone != 0
+        if flow.named and flow.dst_port != DNS_PORT:
+            lookups.note_visit(state.lookups, state.key, flow.src, zone)
         context.count_start(state.context, state.key, flow, now_us)
     return number
 
 
 @inner
-def _read_payload(state: Record, flow: Record, packet: Record, payload: Bytes, now_us: int) -> None:
-    if packet.dst_port == DHCP_SERVER_PORT:
-        devices.note_dhcp(state.devices, state.key, payload, now_us)
-    elif dns.read(state.dns, state.key, payload[2 if packet.protocol == TCP else 0 :], now_us):
-        message = state.dns.message
-        if flow.dns_type == 0:
-            flow.dns_id, flow.dns_type = message.id, message.type
-        if flow.dns_ttl == 0:
-            flow.dns_ttl = message.ttl
+def _note_message(state: Record, flow: Record, packet: Record, now_us: int) -> None:
+    message = state.dns.message
+    if flow.dns_type == 0:
+        flow.dns_id, flow.dns_type = message.id, message.type
+    if flow.dns_ttl == 0:
+        flow.dns_ttl = message.ttl
+    if not state.scoring or flow.echo or is_group(packet.dst):
+        return
+    ends = (packet.dst, packet.src) if message.response else (packet.src, packet.dst)
+    out = state.sampled[state.lookup_count]
+    if lookups.note(state.lookups, state.key, message, ends, out, now_us):
+        state.lookup_count += 1
+        out.time_us, out.offset_us, out.protocol, out.type = now_us, state.clock.offset_us, flow.protocol, message.type
+        out.src_port, out.dst_port = packet.src_port, packet.dst_port
+        if message.response:
+            out.src_port, out.dst_port = packet.dst_port, packet.src_port
+        devices.describe(state.devices, state.key, ends[0], out.src)
+        devices.describe(state.devices, state.key, ends[1], out.dst)
+        copy(out.name, message.name)
+
+
+@inner
+def _read_dns(state: Record, flow: Record, side: int, packet: Record, payload: Bytes, now_us: int) -> None:
+    owner = 2 * flow.serial + side
+    stream = state.dns_streams[owner & (dns_stream.MAX_STREAMS - 1)]
+    if packet.protocol == TCP and not dns_stream.resume(stream, owner, packet):
+        return
+    at = 0
+    while at < len(payload):
+        if packet.protocol == TCP:
+            at, length = dns_stream.take(stream, payload, at)
+            if length < 0:
+                return
+            data = stream.data[2 : 2 + length]
+            whole = length == len(data)
+        else:
+            at, data, whole = len(payload), payload, not packet.marks & FRAGMENT
+        if dns.read(state.dns, state.key, data, whole, now_us):
+            _note_message(state, flow, packet, now_us)
 
 
 @inner
@@ -176,7 +216,11 @@ def _take(state: Record, packet: Record, digests: Record, payloads: Bytes, now_u
         return
     follow(flow, side, packet)
     if packet.kept_length:
-        _read_payload(state, flow, packet, payloads[packet.kept_at : packet.kept_at + packet.kept_length], now_us)
+        payload = payloads[packet.kept_at : packet.kept_at + packet.kept_length]
+        if packet.dst_port == DHCP_SERVER_PORT:
+            devices.note_dhcp(state.devices, state.key, payload, now_us)
+        else:
+            _read_dns(state, flow, side, packet, payload, now_us)
     if now_us - flow.scored_us >= SECOND and flow.sides[side].fresh_segments >= BUSY_PACKETS:
         _emit_row(state, flow, now_us)
 
@@ -200,11 +244,11 @@ def run(states: Records, packets: Records, payloads: Bytes, idle_until_us: int) 
     """
     state = states[0]
     flows, time = state.table, state.clock
-    state.row_count = state.ended_count = 0
+    state.row_count = state.ended_count = state.lookup_count = 0
     for at in range(_AHEAD):
         _expect(state, packets, at)
     done = 0
-    while max(state.row_count, state.ended_count) + _ROOM <= ROWS_PER_READING:
+    while max(state.row_count, state.ended_count, 2 * state.lookup_count) + _ROOM <= ROWS_PER_READING:
         idle = done == len(packets)
         wall_us = idle_until_us if idle else packets[done].time_us
         if idle and wall_us == 0:

@@ -33,10 +33,17 @@ class Broker(NamedTuple):
         """Errors do not repeat the URL, since it may hold a password."""
         try:
             parts = urlsplit(url.strip() if "://" in url else f"mqtt://{url.strip()}")
-            if parts.scheme in _PORTS and parts.hostname and parts.path in ("", "/") and not parts.query + parts.fragment:
+            if (
+                parts.scheme in _PORTS
+                and parts.hostname
+                and parts.path in ("", "/")
+                and not parts.query + parts.fragment
+            ):
                 parts.hostname.encode("idna")
                 user, password = (text and unquote(text) for text in (parts.username, parts.password))
-                return cls(parts.hostname, parts.port or _PORTS[parts.scheme], _PORTS[parts.scheme] == 8883, user, password)
+                return cls(
+                    parts.hostname, parts.port or _PORTS[parts.scheme], _PORTS[parts.scheme] == 8883, user, password
+                )
         except ValueError:
             pass
         raise InputError(

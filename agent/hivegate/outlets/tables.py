@@ -57,7 +57,9 @@ def _write_csv(parts: Iterable[Records], file: BinaryIO, constants: Mapping[str,
         if not line:
             file.write(",".join([*names, *constants]).encode() + b"\n")
             # The table's own text is addresses and Community IDs, which need no quotes.
-            line = ",".join(_CELL_FORMATS[part.dtype[name].kind] for name in names) + ending.getvalue().replace("%", "%%")
+            line = ",".join(_CELL_FORMATS[part.dtype[name].kind] for name in names) + ending.getvalue().replace(
+                "%", "%%"
+            )
         file.write("".join(map(line.__mod__, zip(*(part[name].tolist() for name in names), strict=True))).encode())
         count += len(part)
     return count
@@ -68,7 +70,9 @@ def _write_parquet(parts: Iterable[Records], file: BinaryIO, constants: Mapping[
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise InputError("Parquet needs the extra `lab`; install it with `pip install '.[lab]'`, or write .csv") from None
+        raise InputError(
+            "Parquet needs the extra `lab`; install it with `pip install '.[lab]'`, or write .csv"
+        ) from None
 
     def arrow(part: Records) -> pyarrow.Table:
         names = part.dtype.names or ()

@@ -29,7 +29,9 @@ def test_the_demo_tells_of_each_attack_and_nothing_else(tmp_path):
     assert [words[:2] for words in opened] == [
         ["medium", "scan"],
         ["high", "bruteforce"],
+        ["high", "dga"],
         ["medium", "flood"],
+        ["high", "dns_tunnel"],
         ["info", "scan"],
     ]
     assert "In all, hall-camera (192.168.1.23) tried port 23 on 214 hosts" in result.stdout

@@ -15,6 +15,7 @@ from .behaviour import Overrides
 from .catalogue import ATTACKS, LOOKALIKES, training_scene
 from .household import HOME_DEVICES, home
 from .pcap import EPOCH_S
+from .lookups import NAME_ATTACKS, NAME_LOOKALIKES, look_up
 from .scene import Attack, Kind, Scene, Tap
 
 __all__ = [
@@ -22,6 +23,9 @@ __all__ = [
     "EPOCH_S",
     "HOME_DEVICES",
     "LOOKALIKES",
+    "NAME_ATTACKS",
+    "NAME_LOOKALIKES",
+    "look_up",
     "Addresses",
     "Attack",
     "Kind",

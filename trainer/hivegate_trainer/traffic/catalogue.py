@@ -7,13 +7,14 @@ from .clients import CLIENTS
 from .devices import DEVICES
 from .floods import FLOODS
 from .guessing import GUESSING
+from .lookups import NAME_LOOKALIKES
 from .peers import PEERS
 from .scans import SCANS
 from .scene import Scene
 from .servers import SERVERS
 
 ATTACKS: dict[str, Variant] = SCANS | FLOODS | GUESSING
-LOOKALIKES: dict[str, Lookalike] = CLIENTS | PEERS | DEVICES | SERVERS
+LOOKALIKES: dict[str, Lookalike] = CLIENTS | PEERS | DEVICES | SERVERS | NAME_LOOKALIKES
 
 # Variants that are far more common in the wild than the rest of their kind, or more varied, come up twice.
 _ROTATIONS = (

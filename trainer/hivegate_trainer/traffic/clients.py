@@ -77,7 +77,7 @@ def streaming(scene: Scene, plan: Plan) -> None:
 
 def resolver_burst(scene: Scene, plan: Plan) -> None:
     dice, lan = scene.dice, scene.lan
-    start_s = plan.times((5, 300), (20, 600))
+    start_s = plan.times((5, 1500), (20, 3000))
     count, server = len(start_s), plan.target(dice.pick(lan.router, lan.remote()))
     ends = between(scene, start_s, plan.source(lan.hosts()), server, 53, dice.pick(None, None, dice.high_port()))
     dns(scene, ends, lan.remote(count), dice.chances(dice.share(0.92, 1), count), tries=2)

@@ -1,9 +1,10 @@
-"""The demo's scene: ten minutes of a small home, with three kinds of trouble."""
+"""The demo's scene: ten minutes of a small home, with five kinds of trouble."""
 
 import numpy as np
 
 from .addresses import parse_addresses
 from .catalogue import ATTACKS, LOOKALIKES
+from .lookups import NAME_ATTACKS
 from .messages import dhcp
 from .scene import Scene
 
@@ -38,6 +39,7 @@ def _daily_life(scene: Scene) -> None:
     play["browsing"](scene, source=at["phone"], start_s=40, rate_per_s=1 / 90, count=4)
     play["streaming"](scene, source=at["living-room-tv"], target="192.0.2.80", start_s=30, rate_per_s=0.1, count=50)
     play["speed_test"](scene, source=at["laptop"], target="192.0.2.10", port=8080, start_s=70, count=8)
+    play["ad_blocker"](scene, source=at["laptop"], start_s=15, rate_per_s=0.3, count=150)
     play["backup"](scene, source=at["laptop"], target=at["nas"], port=445, start_s=200)
     play["torrent"](scene, source=at["nas"], start_s=100, rate_per_s=1.5, seconds=240, answered=0.5)
 
@@ -56,6 +58,8 @@ def _trouble(scene: Scene) -> None:
         scene, source=at["kitchen-speaker"], target=at["nas"], port=22, start_s=310, rate_per_s=1.5, count=90,
         answered=1,
     )  # fmt: skip
+    NAME_ATTACKS["dga"](scene, source=at["living-room-tv"], start_s=380, rate_per_s=2, count=60)
+    NAME_ATTACKS["dns_tunnel"](scene, source=at["printer"], start_s=540, rate_per_s=4, count=200)
     ATTACKS["syn_flood"](
         scene, spoofed=True, target=at["nas"], port=443, start_s=450, rate_per_s=2000, seconds=6, answered=0.3
     )

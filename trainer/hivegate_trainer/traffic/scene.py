@@ -11,7 +11,7 @@ from .lan import Lan
 from .pcap import render
 from .table import Columns, PacketTable
 
-Kind = Literal["scan", "flood", "bruteforce"]
+Kind = Literal["scan", "flood", "bruteforce", "dga", "dns_tunnel"]
 
 
 @dataclass(frozen=True, eq=False)

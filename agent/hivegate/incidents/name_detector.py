@@ -1,0 +1,204 @@
+"""Generated domains and DNS tunnels: from the name network's scores to cases in the register, one a device and kind."""
+
+import math
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hivegate.compiled import SECOND, Record
+from hivegate.incidents import name_weights
+from hivegate.incidents.alerts import Alert, Facts, Finding, Party, printable
+from hivegate.incidents.kinds import KINDS
+from hivegate.incidents.register import Register
+from hivegate.incidents.wording import plural, span
+from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE
+from hivegate.meter.rows import Reading
+from hivegate.meter.table import NEVER
+from hivegate_models.scoring import NameScorer
+from hivegate_models.tokens import DGA, DNS_TUNNEL
+
+MAX_TALLIES = 2048
+"""Of devices with failing domains, and of pairs of device and zone. The least recently used is dropped."""
+MAX_CACHED_SCORES = 4096
+SAMPLE_NAMES = 5
+_REMEMBERED_DOMAINS = 64
+_ENCODED_SCORE = 0.5
+_LIMITS = {
+    "dga": (name_weights.DGA_THRESHOLD, name_weights.DGA_FADE_S),
+    "dns_tunnel": (name_weights.TUNNEL_THRESHOLD, name_weights.TUNNEL_FADE_S),
+}
+
+
+class _Clue(NamedTuple):
+    kind: str
+    lookup: Record
+    name: bytes
+    subject: bytes
+    """The failing domain, or the zone."""
+    scored: bytes
+    detail: bytes
+    """For a zone, the labels under it; for a domain, nothing if it was asked for itself."""
+
+
+@dataclass(eq=False)
+class _Tally:
+    """The evidence against one device: of all its failing domains, or of one zone."""
+
+    kind: str
+    model: str
+    zone: bytes
+    first_us: int
+    last_us: int
+    sample: Record = None
+    weight: float = 0.0
+    names: int = 0
+    name_bytes: int = 0
+    scored: int = 0
+    score_sum: float = 0.0
+    examples: deque[bytes] = field(default_factory=lambda: deque(maxlen=SAMPLE_NAMES))
+    domains: list[int] = field(default_factory=list)
+    """Hashes of the latest, so that several hosts of one domain count once."""
+
+
+@dataclass(eq=False)
+class _Case:
+    tally: _Tally
+    open_cases: dict[tuple[str, bytes], "_Case"]
+    key: tuple[str, bytes]
+    strong_at_us: int
+
+    def strong_us(self) -> int:
+        return self.strong_at_us
+
+    def release(self) -> None:
+        self.tally.weight = 0.0
+        del self.open_cases[self.key]
+
+    def finding(self) -> Finding:
+        tally = self.tally
+        device, seconds = Party.of(tally.sample["src"]), (tally.last_us - tally.first_us) / SECOND
+        examples = [printable(name) for name in tally.examples]
+        evidence: Facts
+        if tally.kind == "dga":
+            evidence = {"failed_domains": tally.names}
+            summary = (
+                f"{device} looked up {plural(tally.names, 'domain')} that do not exist in {span(seconds)}, "
+                f"such as {_shortened(examples[-1])}"
+            )
+        else:
+            zone, answer_bytes = printable(tally.zone), int(tally.sample["zone"]["answer_bytes"])
+            evidence = {
+                "zone": zone,
+                "distinct_names": tally.names,
+                "bytes": tally.name_bytes,
+                "answer_bytes": answer_bytes,
+            }
+            summary = (
+                f"{device} sent {plural(tally.name_bytes, 'byte')} in {plural(tally.names, 'different name')} under "
+                f"{_shortened(zone)} in {span(seconds)}, such as {_shortened(examples[-1])}"
+            )
+        evidence |= {"seconds": round(seconds, 3), "names": examples}
+        score = tally.score_sum / tally.scored
+        return Finding(KINDS[tally.kind], tally.sample, tally.first_us, score, tally.model, summary, evidence)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 60 else f"{name[:24]}...{name[-33:]}"
+
+
+def _clues(lookup: Record) -> Iterator[_Clue]:
+    if lookup["dst"]["inside"] and not lookup["src"]["inside"]:
+        return  # A stranger asking a server of ours is not an infected device.
+    name, why = lookup["name"]["text"][: lookup["name"]["length"]].tobytes(), int(lookup["why"])
+    if why & FAILED:
+        domain, bare = name_weights.failing_domain(name)
+        if domain:
+            yield _Clue("dga", lookup, name, domain, domain, b"" if bare else name)
+    if why & IN_BUSY_ZONE:
+        labels, zone = name_weights.tunnel_parts(name)
+        if labels:  # The network never sees the zone, so any will do.
+            yield _Clue("dns_tunnel", lookup, name, zone, labels + b".example.com", labels)
+
+
+class NameDetector:
+    def __init__(self, register: Register, scorer: NameScorer) -> None:
+        self._register, self._scorer = register, scorer
+        self._scores: dict[bytes, list[float]] = {}
+        self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _LIMITS}
+        self._cases: dict[tuple[str, bytes], _Case] = {}
+        self._waiting: deque[tuple[int, _Clue, float]] = deque()
+        self._raised: _Case | None = None
+        self._evicted = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"name suspects evicted": self._evicted}
+
+    def give(self, reading: Reading) -> None:
+        clues = [clue for lookup in reading.lookups for clue in _clues(lookup)]
+        if len(self._scores) > MAX_CACHED_SCORES:
+            self._scores.clear()
+        if unknown := list({clue.scored for clue in clues if clue.scored not in self._scores}):
+            self._scores.update(zip(unknown, self._scorer.score(unknown).tolist(), strict=True))
+        self._waiting.extend(
+            (int(clue.lookup["time_us"]), clue, self._scores[clue.scored][DGA if clue.kind == "dga" else DNS_TUNNEL])
+            for clue in clues
+        )
+
+    def advance(self, limit_us: int) -> int:
+        while not self._raised and self._waiting and self._waiting[0][0] < limit_us:
+            self._weigh(*self._waiting.popleft())
+        return self._raised.strong_at_us if self._raised else NEVER
+
+    def settle(self) -> Iterator[Alert]:
+        case, self._raised = self._raised, None
+        if case:
+            yield from self._register.open(case, case.strong_at_us)
+
+    def _weigh(self, now_us: int, clue: _Clue, score: float) -> None:
+        lookup, (threshold, fade_s) = clue.lookup, _LIMITS[clue.kind]
+        if clue.kind == "dga":
+            weight = name_weights.dga_weight(clue.subject, not clue.detail, score)
+        else:
+            zone = name_weights.ZoneCounts(*lookup["zone"].item())
+            weight = name_weights.tunnel_weight(clue.detail, int(lookup["type"]), score >= _ENCODED_SCORE, zone)
+        device = lookup["src"]["address"].tobytes()
+        tally = self._tally(clue, device, weight, now_us)
+        if not tally or (clue.kind == "dga" and not _is_new(tally, clue.subject)):
+            return
+        tally.weight = max(tally.weight * math.exp((tally.last_us - now_us) / SECOND / fade_s) + weight, 0.0)
+        tally.last_us = now_us
+        tally.names += int(lookup["failures" if clue.kind == "dga" else "names"])
+        tally.name_bytes += int(lookup["name_bytes"]) * (clue.kind != "dga")
+        if weight > 0:
+            tally.sample = lookup.copy()
+            tally.scored += 1
+            tally.score_sum += score
+            tally.examples.append(clue.name)
+            if tally.weight >= threshold:
+                key = clue.kind, device
+                if key not in self._cases:
+                    self._raised = self._cases[key] = _Case(tally, self._cases, key, now_us)
+                self._cases[key].tally, self._cases[key].strong_at_us = tally, now_us
+
+    def _tally(self, clue: _Clue, device: bytes, weight: float, now_us: int) -> _Tally | None:
+        """The tally that the clue belongs to. Only a clue with weight starts one."""
+        tallies, zone = self._tallies[clue.kind], b"" if clue.kind == "dga" else clue.subject
+        tally = tallies.pop((device, zone), None)
+        if not tally or tally.weight * math.exp((tally.last_us - now_us) / SECOND / _LIMITS[clue.kind][1]) < 0.01:
+            if weight <= 0:
+                return None
+            tally = _Tally(clue.kind, self._scorer.bundle.id, zone, now_us, now_us)
+        tallies[device, zone] = tally
+        if len(tallies) > MAX_TALLIES:
+            tallies.popitem(last=False)
+            self._evicted += 1
+        return tally
+
+
+def _is_new(tally: _Tally, domain: bytes) -> bool:
+    if hash(domain) in tally.domains:
+        return False
+    tally.domains = [*tally.domains[1 - _REMEMBERED_DOMAINS :], hash(domain)]
+    return True

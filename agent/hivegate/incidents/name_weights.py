@@ -1,0 +1,84 @@
+"""How much one look-up counts towards a `dga` or `dns_tunnel` incident: its score, together with the replies."""
+
+import math
+import re
+from typing import NamedTuple
+
+from hivegate.incidents.quiet_zones import QUIET_ZONES
+from hivegate.meter.dns import LONGEST_TOP_LABEL
+from hivegate_models.domains import split, top_level_domains
+from hivegate_models.tokens import LOCAL_SUFFIXES
+
+DGA_THRESHOLD = 12.0
+DGA_FADE_S = 3600
+TUNNEL_THRESHOLD = 12.0
+TUNNEL_FADE_S = 900
+
+# A score's log-odds: at the first a failing domain counts neither way, and at the second it counts in full.
+_NEUTRAL_LOG_ODDS, _CERTAIN_LOG_ODDS = -2.5, 2.5
+_ORDINARY_TYPES = frozenset((1, 2, 6, 12, 28, 43, 48, 64, 65))  # Addresses, and what resolvers ask to find them.
+_BULKY_ANSWER_BYTES = 150
+
+_BROWSER_PROBE = re.compile(rb"[a-z]{7,15}")
+_SERVICE_LABEL = re.compile(rb"(^|\.)_(tcp|udp|tls|dmarc|domainkey|spf|mta-sts|acme-challenge|msdcs)(\.|$)")
+_REVERSED_ADDRESS = re.compile(rb"(\d{1,3}\.){3}\d{1,3}(\.|$)|([0-9a-f]\.){16}")
+_WHOLE_NAME = re.compile(rb"[a-z0-9]\.(com|net|org|io|co|de|uk|ru|cn|info|tv|me)(\.[a-z0-9-]{1,20}){0,3}$")
+
+
+class ZoneCounts(NamedTuple):
+    """As `lookups.ZONE_COUNTS`."""
+
+    names: int
+    name_bytes: int
+    replies: int
+    answer_bytes: int
+    verdicts: int
+    visits: int
+
+
+def failing_domain(name: bytes) -> tuple[bytes, bool]:
+    """The registered domain that a failed look-up tells of, or b"", and whether the domain itself was asked for."""
+    subdomain, domain = split(name)
+    if domain.rpartition(b".")[2] in LOCAL_SUFFIXES or domain.startswith(b"xn--") or domain in QUIET_ZONES:
+        return b"", False
+    return domain, subdomain in (b"", b"www")
+
+
+def dga_weight(domain: bytes, bare: bool, score: float) -> float:
+    """Real domains fail too, behind an ad blocker or a broken resolver, so those that look real count against."""
+    log_odds = math.log((score + 1e-6) / (1 + 1e-6 - score))
+    weight = min(max((log_odds - _NEUTRAL_LOG_ODDS) / (_CERTAIN_LOG_ODDS - _NEUTRAL_LOG_ODDS), -0.5), 1.0)
+    label, _, suffix = domain.partition(b".")
+    if _BROWSER_PROBE.fullmatch(label) and b"." not in suffix and suffix not in top_level_domains():
+        return min(weight, 0.5)  # As a browser's probe looks under a private search suffix.
+    return weight if bare else max(weight - 0.5, 0.0)  # Generators seldom add a host; advertisers nearly always do.
+
+
+def tunnel_parts(name: bytes) -> tuple[bytes, bytes]:
+    """The labels that might carry data, and their zone; or b"" twice for a name with a harmless explanation."""
+    if len(name.rpartition(b".")[2]) > LONGEST_TOP_LABEL:
+        zone, _, labels = name.partition(b".")
+        return labels, zone
+    labels, zone = split(name)
+    if not zone or zone in QUIET_ZONES or zone.endswith((b".arpa", b".local")):
+        return b"", b""
+    # Block lists and search suffixes wrap an address or a whole name; a long name has room for data besides.
+    if len(labels) < 100 and (
+        _SERVICE_LABEL.search(labels) or _REVERSED_ADDRESS.match(labels) or _WHOLE_NAME.search(labels)
+    ):
+        return b"", b""
+    return labels, zone
+
+
+def tunnel_weight(labels: bytes, query_type: int, encoded: bool, zone: ZoneCounts) -> float:
+    """`encoded` is the name network's verdict on the labels."""
+    if query_type not in _ORDINARY_TYPES:  # Its answers can carry data, which is rare for so many names in one zone.
+        bulky = zone.answer_bytes >= _BULKY_ANSWER_BYTES * max(zone.replies, 1)
+        return 1.0 if bulky or (encoded and len(labels) > 64) else 0.5 if encoded else 0.25
+    if not encoded or 4 * zone.visits > zone.names:  # Hosts that the device goes on to contact are just hosts.
+        return 0.0
+    if len(labels) >= 100:
+        return 1.0
+    if zone.verdicts or _BROWSER_PROBE.fullmatch(labels.partition(b".")[0]):
+        return 0.0
+    return 0.4 if len(labels) >= 45 else 0.12

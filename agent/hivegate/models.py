@@ -1,0 +1,20 @@
+"""Choosing the bundles to score with."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from hivegate_models.bundle import MANIFEST, Bundle, shipped
+
+ModelFolder: TypeAlias = str | os.PathLike[str] | None
+"""One bundle, or a folder that holds the bundles `flow` and `names`. Whatever it lacks is taken as shipped."""
+NETWORKS = ("flow", "names")
+
+
+def choose_bundles(folder: ModelFolder) -> dict[str, Bundle]:
+    paths: list[Path] = []
+    if folder is not None:
+        paths = [path for network in NETWORKS if os.path.isfile((path := Path(folder, network)) / MANIFEST)]  # noqa: PTH113
+        paths = paths or [Path(folder)]
+    given = {bundle.network: bundle for bundle in map(Bundle.load, paths)}
+    return {network: given.get(network) or Bundle.load(shipped(network)) for network in NETWORKS}
