@@ -1,0 +1,126 @@
+"""The settings, as `config.example.yaml` explains them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from hivegate.broker import Broker
+from hivegate.errors import InputError
+from hivegate.identity import gateway_name, mac_address
+
+PASSWORD_CREDENTIAL = "mqtt-password"
+_MAX_PASSWORD_BYTES = 4096
+
+
+def _checked(check: Any) -> AfterValidator:
+    def validate(value: Any) -> Any:
+        try:
+            return check(value)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
+
+
+def _without_password(url: str) -> str:
+    if Broker.parse(url).password is not None:
+        raise InputError("it holds a password; put that in a file, and name the file in password_file")
+    return url
+
+
+def _device_name(name: str) -> str:
+    if not 0 < len(name) <= 64 or not name.isprintable():
+        raise InputError("a name is one line of up to 64 characters")
+    return name
+
+
+def _listen_address(text: str) -> str:
+    if not (match := re.fullmatch(r"(?:([^\s:]+|\[[0-9a-fA-F:]+\]):)?(\d{1,5})", text)) or not 0 < int(match[2]) < 65536:
+        raise InputError("write PORT for this machine only, or ADDRESS:PORT")
+    return f"{match[1] or '127.0.0.1'}:{match[2]}"
+
+
+def _as_list(value: Any) -> Any:
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+
+class Mqtt(_Section):
+    url: Annotated[str, _checked(_without_password)] | None = None
+    username: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file beside it")
+        return self
+
+    def broker(self, url: str | None = None) -> Broker | None:
+        """The broker with its secrets read. A URL from the command line gets them only if it names the same broker."""
+        if not (url := url or self.url):
+            return None
+        broker = Broker.parse(url)
+        if self.url and Broker.parse(self.url)[:3] != broker[:3]:
+            return broker
+        if (self.ca_file or self.cert_file) and not broker.tls:
+            raise InputError("mqtt has certificates, but its URL would not use them; begin the URL with mqtts://")
+        broker = broker._replace(user=broker.user or self.username, password=broker.password or self._password())
+        if broker.password and not broker.user:
+            raise InputError("mqtt has a password but no user; set mqtt.username")
+        return broker._replace(ca_file=self.ca_file, cert_file=self.cert_file, key_file=self.key_file)
+
+    def _password(self) -> str | None:
+        path = self.password_file
+        if not path and (credentials := os.environ.get("CREDENTIALS_DIRECTORY")):
+            path = Path(credentials, PASSWORD_CREDENTIAL) if Path(credentials, PASSWORD_CREDENTIAL).exists() else None
+        if not path:
+            return None
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                return file.readline(_MAX_PASSWORD_BYTES).rstrip("\n")
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8 text")
+            raise InputError(f"the password file {path} cannot be read: {cause}; check mqtt.password_file") from None
+
+
+class HomeAssistant(_Section):
+    enabled: bool = True
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*$")] = "homeassistant"
+
+
+class Eve(_Section):
+    file: Path | None = None
+    max_mb: Annotated[int, Field(ge=1, le=100_000)] = 50
+
+
+class Metrics(_Section):
+    listen: Annotated[str, _checked(_listen_address)] | None = None
+
+
+class Retention(_Section):
+    days: Annotated[int, Field(ge=1, le=36_500)] = 90
+    max_mb: Annotated[int, Field(ge=4, le=100_000)] = 100
+
+
+class Config(_Section):
+    gateway: Annotated[str, _checked(gateway_name)] | None = None
+    interfaces: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=64)] = []
+    state: Path | None = None
+    model: Path | None = None
+    runtime: Annotated[Literal["onnx", "tflite"], BeforeValidator(lambda value: str(value).lower())] = "onnx"
+    mqtt: Mqtt = Mqtt()
+    home_assistant: HomeAssistant = HomeAssistant()
+    eve: Eve = Eve()
+    metrics: Metrics = Metrics()
+    retention: Retention = Retention()
+    devices: dict[Annotated[str, _checked(mac_address)], Annotated[str, _checked(_device_name)]] = {}

@@ -1,0 +1,57 @@
+# Every setting of Hivegate. All are optional: an empty file is a good configuration.
+# The service reads /etc/hivegate/config.yaml. Relative paths are relative to this file.
+# Remove the "# " before a setting to use it. `systemctl reload hivegate` (SIGHUP) applies changes; those marked
+# "restart" wait for `systemctl restart hivegate`.
+
+## This gateway's name in alerts and MQTT topics: letters, digits, - and _. Default: the host name. Restart.
+# gateway: shop-12
+
+## What to watch: the LAN side of the gateway, or a mirror port. Restart.
+# interfaces: [br-lan]
+
+## The folder of the state database. Default: /var/lib/hivegate for the service, else ~/.local/state/hivegate. Restart.
+# state: /var/lib/hivegate
+
+## A model bundle, or a folder with the bundles `flow` and `names`, to use instead of the shipped ones. Restart.
+# model: /etc/hivegate/models
+
+## What runs the models: onnx, or tflite with the extra of that name. Restart.
+# runtime: onnx
+
+mqtt:
+  ## The broker: mqtt://HOST[:PORT], or mqtts:// for TLS, which is always verified. Default: none.
+  # url: mqtts://broker.lan:8883
+  # username: hivegate
+  ## The password is the first line of this file. Default: the systemd credential `mqtt-password`, if there is one.
+  # password_file: /etc/hivegate/mqtt-password
+  ## The authority that signed the broker's certificate. Default: the system's authorities.
+  # ca_file: /etc/hivegate/ca.pem
+  ## A client certificate, and its unencrypted key if that is a separate file.
+  # cert_file: /etc/hivegate/client.pem
+  # key_file: /etc/hivegate/client.key
+
+home_assistant:
+  ## Announce the gateway on the broker, under Home Assistant's discovery prefix.
+  # enabled: true
+  # prefix: homeassistant
+
+eve:
+  ## Append alerts to this file as EVE JSON. It may be rotated at any time. The service can write in /var/log/hivegate.
+  ## Default: none.
+  # file: /var/log/hivegate/eve.json
+  ## If nothing else has rotated it by this size, it is renamed to FILE.1, replacing the last one.
+  # max_mb: 50
+
+metrics:
+  ## Serve Prometheus metrics, without a login. A port alone means 127.0.0.1. Default: none.
+  # listen: 127.0.0.1:9377
+
+retention:
+  ## Alerts and absent devices are forgotten after this many days of running.
+  # days: 90
+  ## The most that the state database may take. The oldest alerts go first, and undelivered ones last.
+  # max_mb: 100
+
+devices:
+  ## Names by MAC address. They win over the names that devices announce by DHCP or mDNS.
+  # "02:00:00:aa:bb:cc": hall-camera
