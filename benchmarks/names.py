@@ -1,7 +1,7 @@
 """Prints the name network's figures: python benchmarks/names.py [--model DIR] [--folds DIR]
 
 HIVEGATE_DATA names the folder that holds domains/. With --folds, bundles that each lack a quarter of the DGA families
-and tunnel tools are trained into that folder (once; about three minutes each) and scored on what they lack.
+and tunnel tools are trained into that folder (once; about two minutes each) and scored on what they lack.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate.recipes.names import build_names
+from hivegate.recipes.names import NON_COMMERCIAL, build_names
 from hivegate_models.bundle import Bundle, shipped
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import BENIGN, DGA, DNS_TUNNEL
@@ -33,8 +33,9 @@ TWINS = (
     ("bamital", "dyre", "tinynuke", "wd"),
     ("dnscat2", "symbiote"),
 )
+FALSE_RATES = (0.001, 0.002, 0.01)
 FOLDS = 4
-FOLD_STEPS = 16_000
+FOLD_STEPS = 12_000
 
 Scores = NDArray[np.float32]
 
@@ -82,13 +83,12 @@ def badness(scorer: NameScorer, names: Sequence[bytes]) -> Scores:
 
 
 def measure(scorer: NameScorer, lists: NameLists, families: Iterable[str]) -> list[float]:
-    """AUC, detection at 0.1% and at 1% false positives, and the share flagged by the default verdict."""
+    """AUC, detection at each of FALSE_RATES, and the share flagged by the default verdict."""
     names = sampled(lists, families)
     malicious, benign = badness(scorer, names), badness(scorer, sampled(lists, lists.benign))
     return [
         area_under_curve(malicious, benign),
-        detection_rate(malicious, benign, 0.001),
-        detection_rate(malicious, benign, 0.01),
+        *(detection_rate(malicious, benign, rate) for rate in FALSE_RATES),
         float(np.mean(scorer.verdicts(scorer.score(names)) != BENIGN)),
     ]
 
@@ -102,7 +102,8 @@ def report_peer_sample(lists: NameLists, scorers: dict[str, NameScorer], title: 
         "Dictionary families": list(DICTIONARY),
         "Tunnels": list(lists.tunnel),
     }
-    print(f"\n| {title} | Names | AUC | Found at 0.1% | Found at 1% | Default verdict |\n|---|{'---:|' * 5}")
+    headings = ["Names", "AUC", *(f"Found at {rate:.1%}" for rate in FALSE_RATES), "Default verdict"]
+    print(f"\n| {title} | {' | '.join(headings)} |\n|---|{'---:|' * len(headings)}")
     for row, families in rows.items():
         sizes = [len(sampled(lists, [family])) for family in families]
         area, *rates = np.average([figures[family] for family in families], axis=0, weights=sizes)
@@ -117,8 +118,17 @@ def report_false_verdicts(lists: NameLists, scorer: NameScorer) -> None:
         "Peer sample: IoT names": sampled(lists, (name for name in lists.benign if name.startswith("iot"))),
         "Peer sample: popular domains": sampled(lists, (name for name in lists.benign if name.startswith("popular"))),
     }
-    rows |= {source: [name for name in names if lists.part(name) == "test"] for source, names in lists.benign.items()}
-    print("\n| Benign names of the test part | Names | `dga` | `dns_tunnel` |\n|---|---:|---:|---:|")
+    hosts = [name for source, names in lists.benign.items() if source.startswith("hosts") for name in names]
+    for part in ("test", "validation", "training"):
+        rows[f"Host names, {part} part"] = [name for name in hosts if lists.part(name) == part]
+    rows["Chinese domains, validation part"] = [
+        name for name in lists.benign["regional-china"] if lists.part(name) == "validation"
+    ]
+    for source in NON_COMMERCIAL:
+        rows[f"{source}, outside the training part"] = [
+            name for name in lists.benign[source] if lists.part(name) != "training"
+        ]
+    print("\n| Benign names | Names | `dga` | `dns_tunnel` |\n|---|---:|---:|---:|")
     for row, names in rows.items():
         if names:
             verdicts = scorer.verdicts(scorer.score(names))

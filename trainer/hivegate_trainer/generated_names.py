@@ -74,7 +74,7 @@ def cloud_subdomain(rng: random.Random, words: Sequence[str]) -> bytes:
         f"{identifier}.{word}.{region}",
         f"{identifier}-{word}.{rng.choice(words)}.{region}",
         f"{word}.{rng.choice(words)}.{identifier}",
-        f"{digest}.{word}",
+        ".".join((digest, rng.choice((word, region)), *rng.choices(words, k=rng.randrange(7)))),
         rng.choice((digest, f"{word}-{digest}", f"{digest}.{word}.{region}", f"{word}-{digest}.{rng.choice(words)}")),
         "-".join(_draw(rng, _HEX, length, length) for length in (8, 4, 4, 4, 12)) + f".{word}",
     )

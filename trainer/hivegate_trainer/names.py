@@ -31,9 +31,9 @@ def train_name_network(
     embedding: int = 32,
     units: int = 128,
     rate: float = 0.012,
-    weight_decay: float = 0.025,
+    weight_decay: float = 0.04,
     dropout: float = 0.1,
-    suffix_swaps: float = 0.15,
+    suffix_swaps: float = 0.1,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Network:

@@ -22,10 +22,10 @@ from hivegate_trainer.network import Network
 NON_COMMERCIAL = ("popular-cloudflare-2026", "popular-tranco-sample", "regional-idn")
 STEPS = 80_000
 
-# The share of unseen benign texts that may reach each threshold.
-_FALSE_RATES = {DGA: 0.002, DNS_TUNNEL: 0.0005}
+# The share of unseen benign domains that may reach the threshold.
+_FALSE_RATE = 0.003
 # A family is drawn in proportion to its size up to this many names, and a zone to its hosts up to this many.
-_FULL_FAMILY = 2_000
+_FULL_FAMILY = 5_000
 _FULL_ZONE = 200
 _GENERATED = 100_000
 _HOST_WORDS = 4_000
@@ -76,7 +76,7 @@ def build_names(
         "seed": seed,
         "training_texts": {name: sum(len(g.weights) for g in groups if g.label == n) for n, name in enumerate(CLASSES)},
     }
-    thresholds = _thresholds(network, _benign_names(lists, "validation"))
+    thresholds = dict.fromkeys(CLASSES[DGA:], _threshold(network, _benign_names(lists, "validation")))
     return save_name_bundle(out, network, thresholds=thresholds, samples=_samples(seed), figures=figures)
 
 
@@ -144,13 +144,12 @@ def _shares(group: _Group) -> list[float]:
     return [weight * group.share / total for weight in group.weights.values()]
 
 
-def _thresholds(network: Network, benign: list[bytes]) -> dict[str, float]:
-    thresholds = {}
-    for (label, rate), weights in zip(_FALSE_RATES.items(), _benign_texts(benign), strict=True):
-        scores = predict_texts(network, list(weights))[:, label]
-        cut = np.quantile(scores, 1 - rate, weights=list(weights.values()), method="inverted_cdf")
-        thresholds[CLASSES[label]] = round(max(float(cut), 0.5), 4)
-    return thresholds
+def _threshold(network: Network, benign: list[bytes]) -> float:
+    """Set on domains, and used for both scores: unseen hosts come from too few zones to give a steady quantile."""
+    domains, _ = _benign_texts(benign)
+    scores = predict_texts(network, list(domains))[:, DGA]
+    cut = np.quantile(scores, 1 - _FALSE_RATE, weights=list(domains.values()), method="inverted_cdf")
+    return round(max(float(cut), 0.5), 4)
 
 
 def _samples(seed: int) -> list[bytes]:
