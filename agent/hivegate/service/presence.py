@@ -1,0 +1,38 @@
+"""What a gateway has left on its broker: the retained topics that keep it in Home Assistant."""
+
+import logging
+from typing import NamedTuple
+
+from hivegate.broker import Broker
+from hivegate.config_file import load_config
+from hivegate.errors import InputError
+from hivegate.identity import gateway_name
+from hivegate.outlets.mqtt import withdraw
+from hivegate.places import service_config
+from hivegate.service.layout import UNIT
+
+_log = logging.getLogger(__name__)
+
+
+class Presence(NamedTuple):
+    broker: Broker
+    gateway: str
+    discovery_prefix: str
+
+    @classmethod
+    def of_service(cls) -> "Presence | None":
+        """None if no service is installed, or it has no broker, or its settings cannot be read."""
+        try:
+            config = load_config(service_config())
+            broker = config.mqtt.broker() if UNIT.exists() else None
+        except InputError as error:
+            _log.warning("The service's broker is not known: %s", error)
+            return None
+        return cls(broker, gateway_name(config.gateway), config.home_assistant.prefix) if broker else None
+
+    def end(self) -> None:
+        """A broker that is away does not stop the work."""
+        try:
+            withdraw(self.broker, self.gateway, self.discovery_prefix)
+        except InputError as error:
+            _log.warning("%s may stay in Home Assistant until you delete it there: %s", self.gateway, error)

@@ -1,0 +1,82 @@
+"""What the options of `hivegate install` make of the configuration. Nothing is written here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hivegate.broker import Broker
+from hivegate.capture.interfaces import candidates, interface_number
+from hivegate.config import Config, Mqtt
+from hivegate.config_file import load_config
+from hivegate.errors import InputError
+from hivegate.identity import gateway_name
+from hivegate.service import layout, source
+from hivegate.service.config_text import Value, with_setting
+
+
+class Settings(NamedTuple):
+    before: Config
+    text: str
+    gateway: str
+    interfaces: list[str]
+    login: Broker | None
+    """The broker, if its login is new or may have changed, and so is to be tested."""
+    password: str | None
+    """A new one, for the password file."""
+
+
+def plan(
+    path: Path, interfaces: Sequence[str], broker: str | None, gateway: str | None, password_file: Path | None
+) -> Settings:
+    """Start from the file at `path`, or else from the example, and change only what is given."""
+    path = path if path.exists() else source.shipped("config.example.yaml")
+    before = load_config(path)
+    changes: dict[str, Value] = {}
+    if gateway is not None:
+        changes["gateway"] = gateway_name(gateway)
+    if watched := list(dict.fromkeys(interfaces)):
+        changes["interfaces"] = watched
+    elif not before.interfaces:
+        raise InputError(f"no interface to watch; name the LAN side with -i, from {candidates()}")
+    for name in watched:
+        interface_number(name)
+
+    login = password = None
+    # A plain upgrade does not depend on the broker being up.
+    if broker is not None or password_file or gateway or not layout.UNIT.exists():
+        mqtt = _mqtt(before.mqtt, broker, password_file)
+        login = mqtt.broker(broker)
+        if login and (password_file or (broker and Broker.parse(broker).password)):
+            if not (password := login.password) or "\n" in password or "\r" in password:
+                raise InputError("the password is empty or has a line break; give it as one line")
+            mqtt = mqtt.model_copy(update={"password_file": layout.PASSWORD})
+        changes |= {f"mqtt.{key}": value and str(value) for key, value in mqtt if value != getattr(before.mqtt, key)}
+
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
+    for key, value in changes.items():
+        text = with_setting(text, key, value)
+    return Settings(
+        before, text, gateway_name(gateway or before.gateway), watched or before.interfaces, login, password
+    )
+
+
+def _mqtt(mqtt: Mqtt, url: str | None, password_file: Path | None) -> Mqtt:
+    if url is not None:
+        given = Broker.parse(url)
+        if given.password and password_file:
+            raise InputError("there is a password in the URL and a --password-file; give one")
+        known = Broker.parse(mqtt.url) if mqtt.url else given
+        if known[:3] != given[:3]:  # One broker's login is never sent to another.
+            known = given
+            mqtt = mqtt.model_copy(update={"username": None, "password_file": None})
+        host = f"[{given.host}]" if ":" in given.host else given.host
+        bare = f"{'mqtts' if given.tls else 'mqtt'}://{host}:{given.port}"
+        mqtt = mqtt.model_copy(update={"url": bare, "username": given.user or known.user or mqtt.username})
+    if password_file:
+        if not mqtt.url:
+            raise InputError("--password-file needs a broker; add --broker mqtt://USER@HOST")
+        mqtt = mqtt.model_copy(update={"password_file": password_file})
+    return mqtt

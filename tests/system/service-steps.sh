@@ -1,0 +1,165 @@
+#!/bin/bash
+# The half of service.sh that runs inside the container.
+set -Eeuo pipefail
+[ "$(systemd-detect-virt --container)" = systemd-nspawn ] || { echo "Run service.sh instead"; exit 2; }
+trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -u hivegate -n 30 --no-pager' ERR
+export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels
+password='s3cret/pa55' config=/etc/hivegate/config.yaml clone=/home/pi/hivegate
+
+step() { echo "== $* (at $SECONDS s)"; }
+not() { if "$@"; then return 1; fi; }
+as_pi() { runuser -u pi -- env HOME=/home/pi "$@"; }
+with_sudo() { as_pi sudo --preserve-env=PIP_NO_INDEX,PIP_FIND_LINKS "$@"; }
+property() { systemctl show --value -p "$1" hivegate; }
+eventually() { for _ in $(seq 1500); do "$@" && return; sleep 0.1; done; return 1; }
+logged() { journalctl -u hivegate -o cat | grep -- "$1" >/dev/null; }
+retained() { mosquitto_sub -h 127.0.0.1 -u gw -P "$password" -t '#' -F '%t %l' --retained-only -W 1 2>/dev/null || true; }
+footprint() {
+    ls -d /opt/hivegate /etc/hivegate /var/{lib,cache,log}/hivegate /usr/local/bin/hivegate \
+        /etc/systemd/system/{,*/}hivegate.service* 2>/dev/null || true
+    getent passwd hivegate || true
+    getent group hivegate || true
+}
+refused() { # WORDS COMMAND...
+    not "${@:2}" 2>/tmp/refusal
+    tail -n 1 /tmp/refusal | grep "^hivegate: .*$1"
+    not grep -q Traceback /tmp/refusal
+}
+scan_is_reported() { # FROM GATEWAY
+    ip -n lan address flush dev eth0
+    ip -n lan address add "$1/24" dev eth0
+    ip netns exec lan nmap -n -Pn -sS -p 1-1000 192.168.77.1 >/dev/null
+    eventually grep -q "^hivegate/$2/alerts/scan .*\"src_ip\": *\"$1\"" /tmp/messages
+}
+
+step "A gateway with a LAN, a broker with a password, and a clone in a private home folder"
+ip netns add lan
+ip link add br-lan type veth peer name eth0 netns lan
+ip address add 192.168.77.1/24 dev br-lan
+ip link set br-lan up
+ip -n lan link set eth0 up
+echo "127.0.0.1 localhost $(hostname)" >/etc/hosts
+mosquitto_passwd -bc /etc/mosquitto/passwords gw "$password"
+chown mosquitto /etc/mosquitto/passwords
+printf 'listener 1883 127.0.0.1\npassword_file /etc/mosquitto/passwords\n' >/etc/mosquitto/conf.d/test.conf
+systemctl restart mosquitto
+mosquitto_sub -h 127.0.0.1 -u gw -P "$password" -t '#' -v >/tmp/messages &
+useradd -m pi
+printf 'pi ALL=(ALL) NOPASSWD:SETENV: ALL\nDefaults umask=0077\n' >/etc/sudoers.d/pi
+cp -r /srv/hivegate $clone
+chown -R pi: /home/pi
+chmod 700 /home/pi
+cd $clone
+as_pi python3 -m venv .venv
+as_pi .venv/bin/pip install --quiet -c constraints.txt -e .
+url=mqtt://gw:${password/\//%2F}@127.0.0.1
+
+step "Refusals and failures leave nothing"
+refused "no interface eth9" with_sudo .venv/bin/hivegate install -i eth9
+refused broker with_sudo .venv/bin/hivegate install -i br-lan --broker mqtt://gw:wrong@127.0.0.1
+refused "installing the packages" with_sudo PIP_FIND_LINKS=/srv/none .venv/bin/hivegate install -i br-lan
+[ -z "$(footprint)" ]
+[ -z "$(find $clone -user root)" ]
+refused "needs root" as_pi .venv/bin/hivegate install -i br-lan
+
+step "Install"
+with_sudo .venv/bin/hivegate install -i br-lan --broker "$url" --gateway shop
+step "Installed: $(du -sm /opt/hivegate | cut -f1) MB"
+systemctl is-active hivegate
+systemctl is-enabled hivegate
+not logged Compiling
+[ "$(stat -c '%U:%G %a' /etc/hivegate/mqtt-password)" = "root:hivegate 640" ]
+not grep -r pa55 $config /opt/hivegate/current/pyvenv.cfg
+not logged pa55
+[ -z "$(find /opt/hivegate ! -type l \( ! -user root -o -perm /022 \))" ]
+[ "$(ps -o user= -p "$(property MainPID)")" = hivegate ]
+grep -P '^CapEff:\t0+2000$' "/proc/$(property MainPID)/status"
+not grep /home "/proc/$(property MainPID)/maps"
+systemd-analyze security --threshold=20 hivegate | tail -n 1
+eventually grep -q '^homeassistant/device/hivegate_shop/config ' /tmp/messages
+
+step "A scan reaches a subscriber and the journal"
+scan_is_reported 192.168.77.20 shop
+eventually logged 192.168.77.20
+grep VmRSS "/proc/$(property MainPID)/status"
+
+step "Commands under sudo need no flags and leave no file of root's"
+with_sudo hivegate status | tee /tmp/status
+grep -q shop /tmp/status
+with_sudo hivegate alerts | grep 192.168.77.20
+with_sudo hivegate devices
+with_sudo hivegate doctor 2>&1 | tee /tmp/doctor || true # It may well find fault with so small a network.
+not grep -E 'Traceback|Compiling' /tmp/doctor
+[ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
+
+step "Reload"
+pid=$(property MainPID)
+sed -i 's|^  # file: /var/log|  file: /var/log|' $config
+systemctl reload hivegate
+scan_is_reported 192.168.77.21 shop
+eventually grep -qs 192.168.77.21 /var/log/hivegate/eve.json
+[ "$(property MainPID)" = "$pid" ]
+
+step "The watchdog leaves an idle service alone, and restarts a stuck one"
+sleep 70
+[ "$(property MainPID)" = "$pid" ]
+kill -STOP "$pid"
+restarted() { [ "$(property NRestarts)" = 1 ] && systemctl is-active --quiet hivegate; }
+eventually restarted
+logged "Watchdog timeout"
+
+step "It compiles under the unit's restrictions if its cache is lost"
+rm -r /var/cache/hivegate/*
+systemctl restart hivegate
+logged Compiling
+scan_is_reported 192.168.77.22 shop
+
+step "An upgrade that does not start leaves the old version running"
+old=$(readlink /opt/hivegate/current)
+cp $config /tmp/config
+as_pi sed -i 's/ run --config/ run --no-such-option --config/' systemd/hivegate.service
+refused "did not start.*no-such-option" with_sudo .venv/bin/hivegate install --gateway other
+as_pi git checkout --quiet .
+systemctl is-active hivegate
+[ "$(echo /opt/hivegate/releases/*)" = "$old" ]
+cmp $config /tmp/config
+scan_is_reported 192.168.77.23 shop
+
+step "Upgrade, from a wheel that is gone"
+cached=$(find /var/cache/hivegate -name '*.nbi' | wc -l)
+as_pi sed -i 's/^version = .*/version = "99.0"/' pyproject.toml
+as_pi .venv/bin/pip wheel --quiet --no-deps -w dist .
+as_pi .venv/bin/pip install --quiet dist/*.whl
+rm -r dist agent systemd constraints.txt config.example.yaml
+with_sudo .venv/bin/hivegate install
+cd /
+rm -r $clone
+[ "$(hivegate --version)" = "hivegate 99.0" ]
+[ ! -e "$old" ]
+[ "$(find /var/cache/hivegate -name '*.nbi' | wc -l)" -le "$cached" ]
+cmp $config /tmp/config
+with_sudo hivegate alerts | grep -c 192.168.77.20
+
+step "The installed command changes a setting without a package index"
+as_pi sudo hivegate install --gateway till
+[ "$(diff /tmp/config $config | grep '^>')" = "> gateway: till" ]
+scan_is_reported 192.168.77.24 till
+retained | tee /tmp/retained
+grep -q hivegate_till /tmp/retained
+not grep shop /tmp/retained
+
+step "Uninstall keeps settings and state"
+cp -a /opt/hivegate/current/ /srv/kept
+with_sudo hivegate uninstall
+not pgrep -u hivegate
+[ -z "$(retained)" ]
+[ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /var/lib/hivegate /var/log/hivegate" ]
+
+step "Install again, and purge"
+with_sudo /srv/kept/bin/python -m hivegate install
+with_sudo hivegate alerts | grep -c 192.168.77.20
+with_sudo hivegate uninstall --purge
+[ -z "$(footprint)" ]
+
+step "Passed"
+touch /srv/passed
