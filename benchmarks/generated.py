@@ -1,6 +1,6 @@
 """Alerts on generated scenes that were not trained on, and the delay at 100 packets a second.
 
-    python benchmarks/generated.py [MODEL]
+python benchmarks/generated.py [MODEL]
 """
 
 import sys

@@ -11,14 +11,14 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from names import DICTIONARY, build_folds
-from scoring import HEADER, Score, data_folder
 
 import hivegate
 from hivegate.recipes.corpus import labelled_captures
 from hivegate_trainer.name_lists import NameLists
 from hivegate_trainer.traffic import NAME_LOOKALIKES, Scene, look_up
 from hivegate_trainer.traffic.lookups import NO_SUCH_NAME, RESOLVED
+from names import DICTIONARY, build_folds
+from scoring import HEADER, Score, data_folder
 
 KINDS = ("dga", "dns_tunnel")
 DEVICES_PER_FAMILY = 5
@@ -54,9 +54,8 @@ def families(lists, models):
     print(
         f"Families left out, alerted for most devices: {sum(share > 0.5 for share in found.values())} of {len(found)}"
     )
-    print(
-        f"Devices alerted: {np.mean(list(found.values())):.1%}; dictionary families: {np.mean([found[f] for f in DICTIONARY]):.0%}"
-    )
+    dictionary = np.mean([found[family] for family in DICTIONARY])
+    print(f"Devices alerted: {np.mean(list(found.values())):.1%}; for dictionary families: {dictionary:.0%}")
     print("Not always:", ", ".join(f"{family} {share:.0%}" for family, share in found.items() if share < 1))
 
 

@@ -35,7 +35,8 @@ class Host:
         return process
 
     def watch(self, *options):
-        daemon = self.start([*HIVEGATE, "run", "--json", "--gateway", "lab", *options])
+        """A daemon whose state, unless the options name another, is the lab's."""
+        daemon = self.start([*HIVEGATE, "run", "--json", "--gateway", "lab", "--state", self.lab.state, *options])
         wait_for(lambda: "Watching" in daemon.log() or daemon.poll() is not None, 120)
         return daemon
 
@@ -62,6 +63,7 @@ class Process(subprocess.Popen):
 
 class Lab:
     def __init__(self, folder):
+        self.state = folder / "state"
         self.folder, self._hosts, self._processes = folder, [], []
 
     def host(self):
@@ -96,6 +98,24 @@ class Lab:
                 process.wait()
         for host in self._hosts:
             subprocess.run(["ip", "netns", "delete", host.name], check=True)
+
+
+class Listener:
+    """What a subscriber on a host's own loopback has received. Its session outlives a restart of the broker."""
+
+    def __init__(self, host, *options):
+        self._process = host.start(
+            ["stdbuf", "-oL", "mosquitto_sub", "-d", "-h", "127.0.0.1", "-v", "-q", "1", "-c", "-i", "listener", "-t", "#", *options]
+        )
+        wait_for(lambda: "SUBACK" in self._process.output())
+
+    def on(self, topic, prefix="hivegate/lab/"):
+        start = f"{prefix}{topic} "
+        lines = self._process.output().rpartition("\n")[0].splitlines()
+        return [line.removeprefix(start) for line in lines if line.startswith(start)]
+
+    def json(self, topic):
+        return [json.loads(payload) for payload in self.on(topic)]
 
 
 def free_port():

@@ -44,6 +44,12 @@ def is_group(address: Record) -> bool:
     return bool((address.high >> 56) & 0xFF == 0xFF)
 
 
+@inner
+def are_neighbours(one: Record, other: Record) -> bool:
+    """In one /24 or /64, so that a packet between them does not cross the internet."""
+    return bool(one.high == other.high and (one.high != 0 or one.low >> 8 == other.low >> 8))
+
+
 def packed(high: int, low: int) -> bytes:
     """The 4 or 16 bytes that the address has on the wire."""
     raw = struct.pack(">qq", high, low)

@@ -38,7 +38,10 @@ def _device_name(name: str) -> str:
 
 
 def _listen_address(text: str) -> str:
-    if not (match := re.fullmatch(r"(?:([^\s:]+|\[[0-9a-fA-F:]+\]):)?(\d{1,5})", text)) or not 0 < int(match[2]) < 65536:
+    if (
+        not (match := re.fullmatch(r"(?:([^\s:]+|\[[0-9a-fA-F:]+\]):)?(\d{1,5})", text))
+        or not 0 < int(match[2]) < 65536
+    ):
         raise InputError("write PORT for this machine only, or ADDRESS:PORT")
     return f"{match[1] or '127.0.0.1'}:{match[2]}"
 

@@ -2,7 +2,7 @@
 
 import difflib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -14,6 +14,7 @@ MAX_BYTES = 1 << 20
 _MAX_DEPTH = 3
 _NOTHING = ("", "~", "null", "Null", "NULL")
 
+_Section = TypeVar("_Section", bound=BaseModel)
 _Key = tuple[str | int, ...]
 
 
@@ -46,13 +47,19 @@ def _plain(node: yaml.Node | None, key: _Key, lines: dict[_Key, int], path: Path
     if node is None or isinstance(node, yaml.ScalarNode):
         return None if node is None or (not node.style and node.value in _NOTHING) else node.value
     if id(node) in seen or len(key) > _MAX_DEPTH:
-        raise InputError(f"{path}, line {node.start_mark.line + 1}: this is repeated or nested too deeply; write it out")
+        raise InputError(
+            f"{path}, line {node.start_mark.line + 1}: this is repeated or nested too deeply; write it out"
+        )
     seen.add(id(node))
     if isinstance(node, yaml.SequenceNode):
         return [_plain(item, (*key, at), lines, path, seen) for at, item in enumerate(node.value)]
     result = {}
     for name_node, value_node in node.value:
-        name = name_node.value.lower().replace("-", ":" if key == ("devices",) else "_") if name_node.id == "scalar" else "?"
+        name = (
+            name_node.value.lower().replace("-", ":" if key == ("devices",) else "_")
+            if name_node.id == "scalar"
+            else "?"
+        )
         line = name_node.start_mark.line + 1
         if (*key, name) in lines:
             raise InputError(f"{path}, line {line}: {name} is already set on line {lines[(*key, name)]}; keep one")
@@ -80,15 +87,21 @@ def _explain(error: Any, lines: dict[_Key, int], path: Path) -> str:
     if error["type"] == "extra_forbidden":
         known = _known_keys(key[:-1])
         everywhere = [f"{section}.{name}" for section in _known_keys(()) for name in _known_keys((section,))]
-        guesses = difflib.get_close_matches(str(key[-1]), known, 1) or [e for e in everywhere if e.endswith(f".{key[-1]}")]
-        return f"{where} is not a setting; " + (f"did you mean {guesses[0]}?" if guesses else f"choose from {', '.join(known)}")
+        guesses = difflib.get_close_matches(str(key[-1]), known, 1) or [
+            e for e in everywhere if e.endswith(f".{key[-1]}")
+        ]
+        return f"{where} is not a setting; " + (
+            f"did you mean {guesses[0]}?" if guesses else f"choose from {', '.join(known)}"
+        )
     if error["type"] == "model_type":
         return f"{where} needs settings of its own, as `key: value`; choose from {', '.join(_known_keys(key))}"
     return f"{where}: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}"
 
 
-def _anchored(section: Any, folder: Path) -> Any:
+def _anchored(section: _Section, folder: Path) -> _Section:
     values = dict(section)
-    updates = {name: folder / value.expanduser() for name, value in values.items() if isinstance(value, Path)}
+    updates: dict[str, Any] = {
+        name: folder / value.expanduser() for name, value in values.items() if isinstance(value, Path)
+    }
     updates |= {name: _anchored(value, folder) for name, value in values.items() if isinstance(value, BaseModel)}
     return section.model_copy(update=updates)

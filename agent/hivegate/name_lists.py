@@ -75,6 +75,7 @@ def read_names(lines: Iterable[str]) -> Iterator[Line]:
             continue
         words = [word for word in _SEPARATORS.split(line.strip().removeprefix("||")) if word]
         row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if column is not None else []
+        found: list[str | None]
         if column is not None and len(row) > max(column, 1):
             found = [normalise(row[column])]
         elif len(words) > 1 and len(cells) - line.count("\t") == 1 and _is_address(words[0]):
@@ -82,7 +83,7 @@ def read_names(lines: Iterable[str]) -> Iterator[Line]:
         elif len(words) == 1:
             found = [normalise(words[0])]
         else:
-            found = [name for word in words if (name := normalise(word)) and "." in name][:1]
+            found = [next((name for word in words if (name := normalise(word)) and "." in name), None)]
             if len(cells) == 1 and len(words) > 3:  # A sentence that happens to mention a name.
                 found = []
         names = [name for name in found if name]

@@ -1,31 +1,20 @@
 """Packets to alerts. Live capture and replay differ only in the source that they pass to `watch`."""
 
-import re
-import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from hivegate.capture.files import CaptureFiles
 from hivegate.capture.frames import Chunk
-from hivegate.errors import InputError
+from hivegate.identity import gateway_name
 from hivegate.incidents.alerts import Alert
 from hivegate.incidents.flow_detector import FlowDetector
 from hivegate.incidents.name_detector import NameDetector
 from hivegate.incidents.register import Register
 from hivegate.incidents.timeline import Detector, alerts_of
 from hivegate.intake import Intake
+from hivegate.meter.rows import Reading
 from hivegate.models import ModelFolder, choose_bundles
+from hivegate.sight import Sight
 from hivegate_models.scoring import FlowScorer, NameScorer
-
-_GATEWAY_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-
-def gateway_name(name: str | None) -> str:
-    """The given name, or else the host's. It becomes one level of an MQTT topic."""
-    if name is None:
-        return "-".join(_GATEWAY_NAME.findall(socket.gethostname().partition(".")[0]))[:64] or "gateway"
-    if not _GATEWAY_NAME.fullmatch(name):
-        raise InputError(f"{name!r} cannot name a gateway; use up to 64 letters, digits, - and _")
-    return name
 
 
 class Sensor:
@@ -44,14 +33,32 @@ class Sensor:
             NameDetector(self._register, NameScorer(names, runtime)),
         ]
         self.intake = Intake(seed=seed)
+        self.sight, self.site = Sight(), self._register.site
+        self.site.name_of_peer = self.intake.meter.name_of
 
-    def watch(self, source: CaptureFiles | Iterable[Chunk]) -> Iterator[Alert]:
-        """Every change of an incident. All but those with the status `closed` are alerts to send."""
-        return alerts_of(self.intake.read(source), self._detectors, self._register)
+    def watch(
+        self, source: CaptureFiles | Iterable[Chunk], pulse: Callable[[], None] = lambda: None
+    ) -> Iterator[Alert]:
+        """Every change of an incident. `pulse` is called whenever the whole pipeline has moved."""
+
+        def readings() -> Iterator[Reading]:
+            for reading in self.intake.read(source):
+                self.sight.take(reading)
+                yield reading
+                pulse()
+
+        return alerts_of(readings(), self._detectors, self._register)
+
+    @property
+    def open_incidents(self) -> int:
+        return self._register.open_count
 
     @property
     def counts(self) -> dict[str, int]:
-        counts = self.intake.counts | {"incidents shed": self._register.shed}
+        counts = self.intake.counts | {
+            "incidents shed": self._register.shed,
+            "incidents allowed": self._register.allowed,
+        }
         for detector in self._detectors:
             counts |= detector.counts
         return counts

@@ -16,6 +16,7 @@ from hivegate.capture.window import Window
 from hivegate.decode.decoder import Decoder
 from hivegate.incidents.evidence import KIND_NAMES, Evidence
 from hivegate.meter import steps
+from hivegate.meter.features import FEATURES
 from hivegate.meter.meter import Meter
 from hivegate.meter.rows import ROW
 
@@ -33,7 +34,9 @@ def _run_others() -> None:
     live.split_block(data, frames)
     list(Decoder().decode(Chunk(data, frames)))
     thresholds = {name + suffix: 1.0 for name in KIND_NAMES for suffix in ("", "_weight")}
-    Evidence(KIND_NAMES, thresholds, 0).weigh(np.zeros(0, ROW), np.zeros((0, 0), np.float32), 0, 0)
+    Evidence(KIND_NAMES, thresholds, 0).weigh(
+        np.zeros(0, ROW), np.zeros(0, FEATURES), np.zeros((0, 0), np.float32), 0, 0
+    )
 
 
 _PARTS: dict[str, Callable[[], None]] = {"meter": _run_meter, "others": _run_others}

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase, BufferedReader
@@ -52,6 +51,10 @@ class CaptureFiles:
             _log.error("%s", self._fault)
         self._fault = InputError(f"{self.name} {problem}")
 
+    @property
+    def failed(self) -> bool:
+        return self._fault is not None
+
     def raise_fault(self) -> None:
         if self._fault:
             raise self._fault
@@ -60,7 +63,7 @@ class CaptureFiles:
         try:
             with ExitStack() as stack:
                 yield from self._parse(Window(self._open(capture, stack)))
-        except isal_zlib.IsalError as error:
+        except isal_zlib.error as error:  # type: ignore[misc]
             self.fail(f"has damaged gzip data ({error}); results stop there. Copy or compress it again")
         except OSError as error:
             self.fail(f"cannot be read: {error.strerror or error}; check the file and its permissions")
@@ -68,7 +71,7 @@ class CaptureFiles:
     def _open(self, capture: Capture, stack: ExitStack) -> BufferedIOBase:
         if capture == "-":
             # A reader of our own: a thread that waits on sys.stdin's would hold its lock at exit.
-            self.name, stream = "standard input", stack.enter_context(os.fdopen(os.dup(sys.stdin.fileno()), "rb"))
+            self.name, stream = "standard input", stack.enter_context(os.fdopen(os.dup(0), "rb"))
         elif isinstance(capture, str | os.PathLike):
             self.name, stream = os.fspath(capture), stack.enter_context(Path(capture).open("rb"))  # noqa: SIM115
         else:

@@ -11,7 +11,8 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -48,7 +49,6 @@ class LiveCapture:
     def __init__(self, interfaces: Sequence[str]) -> None:
         self._numbers = {name: interface_number(name) for name in interfaces}
         self._stopped = threading.Event()
-        self._fault: InputError | None = None
         self.interfaces = list(self._numbers)
         self.dropped = 0
         """Frames that the kernel dropped because the ring was full."""
@@ -60,11 +60,19 @@ class LiveCapture:
         request = struct.pack("7I", BLOCK_BYTES, BLOCKS, BLOCK_BYTES, BLOCKS, _BLOCK_TIMEOUT_MS, 0, 0)
         self._socket.setsockopt(_SOL_PACKET, _PACKET_RX_RING, request)
         self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), BLOCK_BYTES * BLOCKS), np.uint8).reshape(BLOCKS, -1)
-        _attach_filter(self._socket, list(self._numbers.values()))
 
     def start(self) -> None:
-        """Begin to receive. A bridge or mirror port shows other hosts' frames only in promiscuous mode."""
-        for number in self._numbers.values():
+        """Begin to receive. An interface that vanishes is taken up again when it is back."""
+        try:
+            self._listen(self._numbers.values())
+        except OSError as error:
+            raise InputError(
+                f"cannot capture on {', '.join(self._numbers)}: {error.strerror}; check `ip link`"
+            ) from None
+
+    def _listen(self, numbers: Iterable[int]) -> None:
+        _attach_filter(self._socket, list(self._numbers.values()))
+        for number in numbers:  # A bridge or mirror port shows other hosts' frames only in promiscuous mode.
             membership = struct.pack("iHH8x", number, _PACKET_MR_PROMISC, 0)
             self._socket.setsockopt(_SOL_PACKET, _PACKET_ADD_MEMBERSHIP, membership)
         if len(self._numbers) == 1:
@@ -77,11 +85,6 @@ class LiveCapture:
 
     def stop(self) -> None:
         self._stopped.set()
-
-    def raise_fault(self) -> None:
-        """Raise what ended the capture, unless that was `stop`."""
-        if self._fault:
-            raise self._fault
 
     def __iter__(self) -> Iterator[Chunk]:
         frames = np.zeros(BLOCK_BYTES // _SMALLEST_ENTRY_BYTES, FRAME)
@@ -112,10 +115,13 @@ class LiveCapture:
     def _check(self) -> None:
         self._count_drops()
         present = {name: number for number, name in socket.if_nameindex()}
-        for name, number in self._numbers.items():
-            if present.get(name) != number:
-                self._fault = InputError(f"interface {name} has gone; start again when it is back")
-                self.stop()
+        returned = {
+            name: present[name] for name, number in self._numbers.items() if present.get(name, number) != number
+        }
+        if returned:  # It has a new number.
+            self._numbers |= returned
+            with suppress(OSError):  # It has gone again, and will have yet another.
+                self._listen(returned.values())
 
 
 def _attach_filter(packet_socket: socket.socket, numbers: list[int]) -> None:

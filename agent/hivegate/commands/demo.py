@@ -20,5 +20,5 @@ def demo(*, as_json: bool, save: Path | None) -> None:
                 file.write(capture)
         except OSError as error:
             raise InputError(f"{save} cannot be written: {error.strerror}; choose another name") from None
-    replay([BytesIO(capture)], as_json=as_json, broker=None, model=None, runtime="onnx", gateway="demo")
+    replay([BytesIO(capture)], as_json=as_json, gateway="demo")
     _log.info("\nNext: `hivegate replay CAPTURE` for a capture of your own, or `sudo hivegate run -i INTERFACE`.")

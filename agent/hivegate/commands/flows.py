@@ -8,9 +8,9 @@ from hivegate.capture.files import CaptureFiles
 from hivegate.commands.reporting import give_account
 from hivegate.compiled import Records
 from hivegate.errors import InputError
-from hivegate.incidents.wording import plural
 from hivegate.outlets.progress import progress
 from hivegate.outlets.tables import write_table
+from hivegate.text import plural
 from hivegate.views import VIEWS
 
 

@@ -1,31 +1,74 @@
 """`hivegate replay`."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
+from hivegate import places
+from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
-from hivegate.commands.reporting import connected, deliver, give_account
-from hivegate.incidents.wording import plural
+from hivegate.commands.context import settings
+from hivegate.commands.reporting import give_account
+from hivegate.incidents.alerts import Alert, is_alert
 from hivegate.outlets.progress import progress
+from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.sensor import Sensor
+from hivegate.text import plural
+
+_log = logging.getLogger(__name__)
 
 
 def replay(
     captures: Sequence[Capture],
     *,
     as_json: bool,
-    broker: str | None,
-    model: Path | None,
-    runtime: str,
-    gateway: str | None,
+    closings: bool = False,
+    config: Path | None = None,
+    state: Path | None = None,
+    broker: str | None = None,
+    model: Path | None = None,
+    runtime: str | None = None,
+    gateway: str | None = None,
 ) -> None:
+    """A configuration lends its names, models and login. Only --state and --broker make a replay store or publish."""
     files = CaptureFiles(captures)
-    sensor = Sensor(model=model, runtime=runtime, gateway=gateway)
-    with (
-        connected(broker, sensor.gateway, live=False) as mqtt,
-        progress(lambda: f"{sensor.intake.decoder.frames:,} packets"),
-    ):
-        alerts = deliver(sensor.watch(files), as_json, mqtt)
-    files.raise_fault()
-    outcome = plural(alerts, "alert") if alerts else "no alerts" if sensor.counts["packets"] else "nothing to judge"
-    give_account(sensor.counts, sensor.intake.problems, outcome)
+    chosen = settings(config) if config else None
+    if chosen:
+        model, runtime, gateway = model or chosen.model, runtime or chosen.runtime, gateway or chosen.gateway
+    sensor = Sensor(model=model, runtime=runtime or "onnx", gateway=gateway)
+    sensor.site.given_names = chosen.devices if chosen else {}
+    outlets: list[Callable[[Alert], None]] = []
+    count = 0
+    with ExitStack() as stack:
+        if broker is not None:
+            from hivegate.outlets.mqtt import Errand
+
+            errand = Errand((chosen and chosen.mqtt.broker(broker)) or Broker.parse(broker), sensor.gateway)
+            stack.callback(errand.close)
+            outlets.append(errand.send)
+        if state:
+            from hivegate.recorder import Recorder
+            from hivegate.state.database import opened
+
+            places.become_owner(state)
+            database = stack.enter_context(opened(state, create=True))
+            database.lock()
+            recorder = Recorder(database, sensor, chosen)
+            stack.callback(recorder.save_devices, 0)
+            outlets.append(lambda event: recorder.save_events([(event, False)]))
+        outlets.append(JsonLines(closings=closings).send if as_json else Table().send)
+        stack.enter_context(progress(lambda: f"{sensor.intake.decoder.frames:,} packets"))
+        for event in sensor.watch(files):
+            count += is_alert(event)
+            for send in outlets:
+                send(event)
+    counts = sensor.counts
+    if files.failed:
+        if len(captures) > 1 and counts["flows"]:
+            give_account(counts, sensor.intake.problems, f"{plural(count, 'alert')} in what could be read")
+        files.raise_fault()
+    outcome = plural(count, "alert") if count else "no alerts" if counts["packets"] else "nothing to judge"
+    give_account(counts, sensor.intake.problems, outcome)
+    for problem in sensor.sight.problems(counts["packets"], counts["duplicates"]):
+        _log.warning("Placement: %s; %s", problem["message"], problem["remedy"])

@@ -1,16 +1,9 @@
-"""What `replay`, `run` and `flows` share: outlets for alerts, and the account of a run on standard error."""
+"""The account of a run, on standard error."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
-from hivegate.incidents.alerts import Alert, is_alert
-from hivegate.incidents.wording import plural
-from hivegate.outlets.terminal import JsonLines, Table
-
-if TYPE_CHECKING:
-    from hivegate.outlets.mqtt import MqttOutlet
+from hivegate.text import plural
 
 _ORDINARY_COUNTS = (
     "packets",
@@ -22,32 +15,6 @@ _ORDINARY_COUNTS = (
     "host entries evicted",
 )
 _log = logging.getLogger(__name__)
-
-
-@contextmanager
-def connected(url: str | None, gateway: str, *, live: bool) -> Iterator["MqttOutlet | None"]:
-    if url is None:
-        yield None
-        return
-    from hivegate.outlets.mqtt import Broker, MqttOutlet
-
-    outlet = MqttOutlet(Broker.parse(url), gateway, live=live)
-    try:
-        yield outlet
-    finally:
-        outlet.close()
-
-
-def deliver(events: Iterable[Alert], as_json: bool, mqtt: "MqttOutlet | None") -> int:
-    """Send each event everywhere. Returns the number of alerts."""
-    terminal = JsonLines() if as_json else Table()
-    count = 0
-    for event in events:
-        if mqtt:
-            mqtt.send(event)
-        terminal.send(event)
-        count += is_alert(event)
-    return count
 
 
 def give_account(counts: Mapping[str, int], problems: Mapping[str, int], outcome: str) -> None:

@@ -2,76 +2,65 @@
 
 import logging
 import signal
-import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from hivegate import places
+from hivegate.capture.interfaces import candidates
 from hivegate.capture.live import LiveCapture
-from hivegate.commands.reporting import connected, deliver, give_account
-from hivegate.incidents.alerts import timestamp
-from hivegate.incidents.wording import plural
+from hivegate.commands.context import settings
+from hivegate.commands.reporting import give_account
+from hivegate.daemon.keeper import Keeper
+from hivegate.daemon.notify import Watchdog, notify
+from hivegate.errors import InputError
+from hivegate.outlets.journal import Journal, output_is_journal
+from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.sensor import Sensor
+from hivegate.state.database import opened
+from hivegate.text import plural
 
-if TYPE_CHECKING:
-    from hivegate.outlets.mqtt import MqttOutlet
-
-STATUS_PERIOD_S = 10
 _log = logging.getLogger(__name__)
 
 
 def run(
     interfaces: Sequence[str],
     *,
+    config: Path | None,
+    state: Path | None,
     as_json: bool,
     broker: str | None,
     model: Path | None,
-    runtime: str,
+    runtime: str | None,
     gateway: str | None,
 ) -> None:
+    """What the command line gives wins over the configuration."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    chosen = settings(config)
+    if not (interfaces := interfaces or chosen.interfaces):
+        raise InputError(f"no interface to watch; name the LAN side with -i, from {candidates()}")
+    chosen.mqtt.broker(broker)  # So that a mistake in it is found before anything takes time.
     capture = LiveCapture(interfaces)
-    sensor = Sensor(live=True, model=model, runtime=runtime, gateway=gateway)
-    with connected(broker, sensor.gateway, live=True) as mqtt:
+    sensor = Sensor(
+        live=True, model=model or chosen.model, runtime=runtime or chosen.runtime, gateway=gateway or chosen.gateway
+    )
+    state = state or chosen.state or places.own_state()
+    places.become_owner(state)
+    with opened(state, create=True) as database:
+        database.lock()
+        output = JsonLines() if as_json else Journal() if output_is_journal() else Table()
+        keeper = Keeper(sensor, capture, database, output, lambda: settings(config), broker)
+        signal.signal(signal.SIGHUP, lambda *_: keeper.reload())
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: capture.stop())
         capture.start()
-        _log.info("Watching %s as gateway %s", ", ".join(interfaces), sensor.gateway)
-        finished = threading.Event()
-        reporter = threading.Thread(target=_report, args=(sensor, capture, mqtt, finished), daemon=True)
-        reporter.start()
+        keeper.start()
         try:
-            alerts = deliver(sensor.watch(capture), as_json, mqtt)
+            _log.info("Watching %s as gateway %s, with its state in %s", ", ".join(interfaces), sensor.gateway, state)
+            notify("READY=1", "STATUS=Watching")
+            for event in sensor.watch(capture, Watchdog().pulse):
+                keeper.send(event)
         finally:
-            finished.set()
-            reporter.join()
-    capture.raise_fault()
-    give_account(_counts(sensor, capture), sensor.intake.problems, plural(alerts, "alert"))
-
-
-def _counts(sensor: Sensor, capture: LiveCapture) -> dict[str, int]:
-    return sensor.counts | {"kernel drops": capture.dropped}
-
-
-def _report(sensor: Sensor, capture: LiveCapture, mqtt: "MqttOutlet | None", finished: threading.Event) -> None:
-    """Publish the status soon after the start, then regularly and at the end; and log what the kernel drops."""
-    dropped, wait_s, last = 0, 1, False
-    while not last:
-        last, wait_s = finished.wait(wait_s), STATUS_PERIOD_S
-        if capture.dropped > dropped:
-            _log.warning(
-                "The kernel dropped %s: the sensor could not keep up", plural(capture.dropped - dropped, "packet")
-            )
-            dropped = capture.dropped
-        if mqtt:
-            counts = _counts(sensor, capture) | {"messages dropped": mqtt.dropped}
-            mqtt.send_status(
-                {
-                    "timestamp": timestamp(time.time_ns() // 1000),
-                    "gateway": sensor.gateway,
-                    "interfaces": capture.interfaces,
-                    "models": sensor.models,
-                    **{name.lower().replace("-", "").replace(" ", "_"): count for name, count in counts.items()},
-                    "problems": sensor.intake.problems,
-                }
-            )
+            notify("STOPPING=1")
+            keeper.stop()
+    outcome = plural(keeper.status["counts"]["alerts"], "alert")
+    give_account(sensor.counts | {"kernel drops": capture.dropped}, sensor.intake.problems, outcome)

@@ -15,6 +15,7 @@ from hivegate.decode.packets import (
     FRAGMENT,
     ICMP,
     LATER_FRAGMENT,
+    MDNS_PORT,
     NOT_IP,
     PACKET,
     PROBLEMS,
@@ -127,7 +128,8 @@ def _ip(state: Record, data: Bytes, kind: int, at: int, end: int, on_wire: int, 
 @inner
 def _keep_payload(state: Record, data: Bytes, at: int, end: int, packet: Record) -> None:
     dns = packet.protocol in (TCP, UDP) and (packet.src_port == DNS_PORT or packet.dst_port == DNS_PORT)
-    if dns or (packet.protocol == UDP and packet.dst_port == DHCP_SERVER_PORT):
+    mdns_answer = packet.src_port == MDNS_PORT and at + 3 <= end and data[at + 2] & 0x80 != 0
+    if dns or (packet.protocol == UDP and (packet.dst_port == DHCP_SERVER_PORT or mdns_answer)):
         source = data[at : min(end, at + MAX_KEPT_BYTES)]
         target = state.payloads[state.kept_bytes :]
         for offset in range(min(len(source), len(target))):

@@ -11,7 +11,7 @@ ARP = 256
 
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 
-DNS_PORT, DHCP_SERVER_PORT, FTP_PORT = 53, 67, 21
+DNS_PORT, MDNS_PORT, DHCP_SERVER_PORT, FTP_PORT = 53, 5353, 67, 21
 ONE_WAY_ICMP = 256
 """Added to the code that stands in for the second port, where an ICMP type has no partner."""
 
@@ -39,8 +39,8 @@ PACKET = record(
     identity="i8",  # A hash of what stays the same when a packet is mirrored, routed or translated.
     length="u4",  # Of the IP packet, whatever was captured of it.
     payload_length="u4",
-    sequence="u4",
-    kept_at="i4",  # The payload of DNS and DHCP is kept in Batch.payloads.
+    sequence="u4",  # Other than for TCP: the first byte of the payload, above a hash of its first sixteen.
+    kept_at="i4",  # The payload of DNS, DHCP and mDNS answers is kept in Batch.payloads.
     kept_length="u2",
     src_port="u2",  # For ICMP the type, and in dst_port its partner type, as in Community ID.
     dst_port="u2",

@@ -138,7 +138,9 @@ def transport(data: Bytes, at: int, end: int, length: int, packet: Record) -> tu
         if at + 4 <= end:
             _sniff(data, at, end, packet)
     elif at + 16 <= end:
-        packet.identity = fold(packet.identity ^ be64(data, at), _STIR) ^ be64(data, at + 8)
+        head = fold(be64(data, at) ^ _STIR, _STIR) ^ fold(be64(data, at + 8) ^ ~_STIR, _STIR)
+        packet.identity ^= head
+        packet.sequence = u8(data, at) << 24 | head & 0xFFFFFF
     elif at + 4 <= end:
         packet.identity = fold(packet.identity ^ be32(data, at), _STIR) ^ be32(data, end - 4)
     return at, SOUND

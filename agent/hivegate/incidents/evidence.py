@@ -26,6 +26,7 @@ MAX_SUSPECTS = 1 << 12
 MAX_TALLIES = 1 << 17
 """Distinct flows, hosts and ports, over all suspects. Beyond it, some are counted again."""
 _FLOWS_REMEMBERED = 8192
+_PAUSE_US = 120 * SECOND
 _DOUBT_SCORE = 0.2
 _DOUBT_WEIGHT = 0.5
 _RAISED_WORTH = 86_400
@@ -49,6 +50,7 @@ SUSPECT = record(
     bytes="f8",
     answered="i8",
     open_ports="i8",  # Answered flows of TCP and UDP.
+    refused="i8",
     held="i8",
     replies="i8",
     insiders="i8",  # Flows from inside.
@@ -87,9 +89,11 @@ class Evidence:
             state["rules"][number] = (classes.index(name), thresholds[name], thresholds[f"{name}_weight"])
         self.suspects: Records = state["suspects"]
 
-    def weigh(self, rows: Records, scores: NDArray[np.float32], at: int, until_us: int) -> tuple[int, int]:
+    def weigh(
+        self, rows: Records, features: Records, scores: NDArray[np.float32], at: int, until_us: int
+    ) -> tuple[int, int]:
         """Take rows from `at` until a time, or until a suspect is raised. Returns the next row, and its slot or -1."""
-        return _weigh(self._states, rows, scores, at, until_us)
+        return _weigh(self._states, rows, features, scores, at, until_us)
 
     @property
     def evicted(self) -> int:
@@ -131,7 +135,23 @@ def _doubt(state: Record, kind: int, row: Record) -> None:
 
 
 @inner
+def _is_another_attack(suspect: Record, row: Record) -> bool:
+    """Whether a row that comes after a pause is against, from or on something else than the open incident."""
+    if suspect.status == WATCHED or row.time_us - suspect.weighed_us < _PAUSE_US:
+        return False
+    sample, flood = suspect.sample, suspect.kind == FLOOD
+    same_host = same(row.src.address, sample.src.address) if flood else same(row.dst.address, sample.dst.address)
+    one_port = suspect.top_port > 0 and suspect.top_port_packets > 0.9 * suspect.packets
+    other_port = one_port and row.protocol in (TCP, UDP) and row.dst_port != suspect.top_port
+    turned_inside = row.src.inside and row.src.mac != 0 and 2 * suspect.insiders < suspect.flows
+    return bool((suspect.hosts == 1 and not same_host) or other_port or (flood and turned_inside))
+
+
+@inner
 def _suspect(state: Record, kind: int, row: Record) -> int:
+    slot = slots.find(state.index, _digest(state, kind, row))
+    if slot >= 0 and _is_another_attack(state.suspects[slot], row):
+        state.index.slots[slot].tag ^= 2  # It can no longer be found, and keeps its counts until its incident closes.
     slot, taken = slots.claim(state.index, _digest(state, kind, row), slots.recency(row.time_us))
     suspect = state.suspects[slot]
     if row.time_us > suspect.weighed_us:
@@ -147,7 +167,7 @@ def _suspect(state: Record, kind: int, row: Record) -> int:
 
 
 @inner
-def _count(state: Record, suspect: Record, row: Record, score: float) -> float:
+def _count(state: Record, suspect: Record, row: Record, seen: Record, score: float) -> float:
     """Add the row to the suspect's counts. Returns its weight."""
     now_us, packets = row.time_us, float(row.packets)
     other = row.src.address if suspect.kind == FLOOD else row.dst.address
@@ -178,14 +198,15 @@ def _count(state: Record, suspect: Record, row: Record, score: float) -> float:
         suspect.flows += 1
         suspect.answered += row.answered
         suspect.open_ports += row.answered and has_port
-        suspect.held += row.answered and row.open and row.protocol == TCP
+        suspect.held += row.answered and row.open and seen.own_ack > 0
+        suspect.refused += not row.answered and seen.refused + seen.peer_rst > 0
         suspect.replies += row.reply
         suspect.insiders += row.src.inside
     if suspect.kind == FLOOD:
         return weights.flood(row, new_flow, suspect.hosts)
     if suspect.kind == SCAN:
-        return weights.scan(row, new_host, new_port) * new_flow
-    return weights.bruteforce(row, new_flow)
+        return weights.scan(row, seen, new_host, new_port, suspect.hosts) * new_flow
+    return weights.bruteforce(row, seen, new_flow)
 
 
 @inner
@@ -200,10 +221,12 @@ def _likeliest(state: Record, line: NDArray[np.float32]) -> tuple[int, float]:
 
 
 @kernel
-def _weigh(states: Records, rows: Records, scores: NDArray[np.float32], at: int, until_us: int) -> tuple[int, int]:
+def _weigh(
+    states: Records, rows: Records, features: Records, scores: NDArray[np.float32], at: int, until_us: int
+) -> tuple[int, int]:
     state = states[0]
     while at < len(rows) and rows[at].time_us < until_us:
-        row, line = rows[at], scores[at]
+        row, seen, line = rows[at], features[at], scores[at]
         at += 1
         kind, score = _likeliest(state, line)
         if not score >= state.rules[kind].score:
@@ -217,7 +240,7 @@ def _weigh(states: Records, rows: Records, scores: NDArray[np.float32], at: int,
             continue
         slot = _suspect(state, kind, row)
         suspect, rule = state.suspects[slot], state.rules[kind]
-        suspect.weight += _count(state, suspect, row, score)
+        suspect.weight += _count(state, suspect, row, seen, score)
         worth = slots.recency(row.time_us) + int(min(suspect.weight, 60.0) * 10)
         if suspect.weight >= rule.weight:
             suspect.strong_us = row.time_us

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from hivegate.compiled import SECOND, Record, Records
 from hivegate.incidents import wording
-from hivegate.incidents.alerts import Alert, Finding
+from hivegate.incidents.alerts import Alert
 from hivegate.incidents.evidence import FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
+from hivegate.incidents.findings import Finding, Parties
 from hivegate.incidents.register import Register
-from hivegate.meter.features import COLUMNS
+from hivegate.meter.features import COLUMNS, FEATURES
 from hivegate.meter.rows import ROW, Reading
 from hivegate.meter.table import NEVER
 from hivegate_models.bundle import Bundle
@@ -33,10 +34,10 @@ class _Case:
     def alive(self) -> bool:
         return bool(self._live["serial"] == self._known["serial"])
 
-    def finding(self) -> Finding:
+    def finding(self, party: Parties) -> Finding:
         if self.alive:
             self._known = self._live.copy()
-        return wording.describe(self._known, self._model)
+        return wording.describe(self._known, self._model, party)
 
     def strong_us(self) -> int:
         return int(self._live["strong_us"]) if self.alive else 0
@@ -44,6 +45,12 @@ class _Case:
     def release(self) -> None:
         if self.alive:
             self._live["status"], self._live["weight"], self._live["weighed_us"] = WATCHED, 0, 0
+
+
+def _is_knocking(suspect: Record) -> bool:
+    """A sweep of hosts that are not ours is no knock, even if the sender is not known to be ours either."""
+    sample = suspect["sample"]
+    return not (sample["src"]["inside"] or answered(suspect)) and bool(sample["dst"]["inside"] or suspect["hosts"] == 1)
 
 
 class Scorer(Protocol):
@@ -58,6 +65,7 @@ class FlowDetector:
         self._cases: dict[int, _Case] = {}
         self._held: deque[tuple[int, int, _Case]] = deque()
         self._rows: Records = np.empty(0, ROW)
+        self._features: Records = np.empty(0, FEATURES)
         self._scores = np.empty((0, 0), np.float32)
         self._at = 0
 
@@ -67,12 +75,15 @@ class FlowDetector:
 
     def give(self, reading: Reading) -> None:
         self._rows, self._scores, self._at = reading.rows, self._scorer.score(reading.features), 0
+        self._features = np.frombuffer(reading.features, FEATURES)
 
     def advance(self, limit_us: int) -> int:
         suspects = self._evidence.suspects
         while True:
             due_us = self._held[0][0] if self._held else NEVER
-            self._at, slot = self._evidence.weigh(self._rows, self._scores, self._at, min(due_us, limit_us))
+            self._at, slot = self._evidence.weigh(
+                self._rows, self._features, self._scores, self._at, min(due_us, limit_us)
+            )
             if slot < 0:
                 return due_us
             if slot not in self._cases or not self._cases[slot].alive:
@@ -84,13 +95,24 @@ class FlowDetector:
         suspect = self._evidence.suspects[slot]
         if not case.alive:
             return
-        if self._is_side_effect(suspect, now_us):
+        if self._is_side_effect(suspect, now_us) or self._is_another_target(suspect, now_us):
             case.release()
-        elif suspect["kind"] == SCAN and not suspect["sample"]["src"]["inside"] and not answered(suspect):
+        elif suspect["kind"] == SCAN and _is_knocking(suspect):
             suspect["status"] = KNOCKING
             self._register.knock(case, now_us)
         else:
             yield from self._register.open(case, now_us)
+
+    def _is_another_target(self, suspect: Record, now_us: int) -> bool:
+        """Whether the one source of this flood already has an incident for flooding a neighbour of the target."""
+        if suspect["kind"] != FLOOD or suspect["hosts"] != 1:
+            return False
+        suspects, sample = self._evidence.suspects, suspect["sample"]
+        floods = np.flatnonzero((suspects["kind"] == FLOOD) & (suspects["strong_us"] > now_us - _SAME_ATTACK_US))
+        others = suspects[[slot for slot in floods.tolist() if self._register.is_open(self._cases.get(slot))]]["sample"]
+        target, targets = sample["dst"]["address"], others["dst"]["address"]
+        near = (targets["high"] == target["high"]) & (targets["low"] >> 16 == target["low"] >> 16)
+        return bool(np.any(near & (others["src"]["address"] == sample["src"]["address"])))
 
     def _is_side_effect(self, suspect: Record, now_us: int) -> bool:
         """Whether the rows are a minority of a larger attack of another kind, on the same host and going on now."""

@@ -21,6 +21,7 @@ KINDS = {
         Kind("bruteforce", 1900003, "Password guessing", "Attempted User Privilege Gain", 1),
         Kind("dga", 1900006, "Generated domain names", "A Network Trojan was detected", 1),
         Kind("dns_tunnel", 1900007, "DNS tunnel", "Potential Corporate Privacy Violation", 1),
+        Kind("test", 1900099, "Test alert", "Not Suspicious Traffic", 1),
     )
 }
 KNOCKS = KINDS["scan"]._replace(signature_id=1900010, signature="Unanswered scans from outside", severity=3)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from hivegate.compiled import SECOND, Record
 from hivegate.incidents import name_weights
-from hivegate.incidents.alerts import Alert, Facts, Finding, Party, printable
+from hivegate.incidents.alerts import Alert, Facts
+from hivegate.incidents.findings import Finding, Parties
 from hivegate.incidents.kinds import KINDS
 from hivegate.incidents.register import Register
-from hivegate.incidents.wording import plural, span
 from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE
 from hivegate.meter.rows import Reading
 from hivegate.meter.table import NEVER
+from hivegate.text import plural, printable, span
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import DGA, DNS_TUNNEL
 
@@ -75,9 +76,9 @@ class _Case:
         self.tally.weight = 0.0
         del self.open_cases[self.key]
 
-    def finding(self) -> Finding:
+    def finding(self, party: Parties) -> Finding:
         tally = self.tally
-        device, seconds = Party.of(tally.sample["src"]), (tally.last_us - tally.first_us) / SECOND
+        device, seconds = party(tally.sample["src"]), (tally.last_us - tally.first_us) / SECOND
         examples = [printable(name) for name in tally.examples]
         evidence: Facts
         if tally.kind == "dga":
@@ -100,7 +101,9 @@ class _Case:
             )
         evidence |= {"seconds": round(seconds, 3), "names": examples}
         score = tally.score_sum / tally.scored
-        return Finding(KINDS[tally.kind], tally.sample, tally.first_us, score, tally.model, summary, evidence)
+        return Finding(
+            KINDS[tally.kind], tally.sample, tally.first_us, score, tally.model, summary, evidence, tally.examples[-1]
+        )
 
 
 def _shortened(name: str) -> str:
@@ -136,7 +139,8 @@ class NameDetector:
         return {"name suspects evicted": self._evicted}
 
     def give(self, reading: Reading) -> None:
-        clues = [clue for lookup in reading.lookups for clue in _clues(lookup)]
+        allows = self._register.site.allows_lookup
+        clues = [clue for each in reading.lookups for clue in _clues(each) if not allows(clue.kind, each, clue.name)]
         if len(self._scores) > MAX_CACHED_SCORES:
             self._scores.clear()
         if unknown := list({clue.scored for clue in clues if clue.scored not in self._scores}):

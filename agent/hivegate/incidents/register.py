@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hivegate.compiled import SECOND
-from hivegate.incidents.alerts import Alert, Finding, Party, Status, identifier, make_alert
+from hivegate.incidents.alerts import Alert, Status
+from hivegate.incidents.findings import Finding, Parties, Party, identifier, make_alert
 from hivegate.incidents.kinds import KNOCKS
-from hivegate.incidents.wording import plural
+from hivegate.incidents.site import Site
 from hivegate.meter.table import NEVER
+from hivegate.text import plural
 
 DAY_US = 86_400 * SECOND
 QUIET_US = 3600 * SECOND
@@ -24,7 +26,7 @@ MAX_OPEN = 1024
 class Case(Protocol):
     """A detector's side of an incident."""
 
-    def finding(self) -> Finding: ...
+    def finding(self, party: Parties) -> Finding: ...
 
     def strong_us(self) -> int:
         """When the evidence was last strong."""
@@ -51,21 +53,35 @@ class _Knocks:
 
 class Register:
     def __init__(self, gateway: str, replayed: bool) -> None:
+        self.site = Site()
         self._gateway, self._replayed = gateway, replayed
         self._open: dict[Case, _Incident] = {}
         self._knocks: _Knocks | None = None
         self._knockers: dict[Case, int] = {}  # With the probes that earlier summaries have told of.
         self.review_us = NEVER
         """When `review` is due."""
-        self.shed = 0
+        self.shed = self.allowed = 0
 
     @property
-    def cases(self) -> list[Case]:
-        return list(self._open)
+    def open_count(self) -> int:
+        return len(self._open)
+
+    def is_open(self, case: Case | None) -> bool:
+        return case in self._open
+
+    def _dismissed(self, case: Case, finding: Finding) -> bool:
+        """An allowed case is let go, so that it is raised anew once its rule has been removed."""
+        if allowed := self.site.allows(finding):
+            self.allowed += 1
+            self._knockers.pop(case, None)
+            case.release()
+        return allowed
 
     def open(self, case: Case, now_us: int) -> Iterator[Alert]:
         self._knockers.pop(case, None)
-        finding = case.finding()
+        finding = case.finding(self.site.party)
+        if self._dismissed(case, finding):
+            return
         src, dst = Party.of(finding.sample["src"]), Party.of(finding.sample["dst"])
         if len(self._open) >= MAX_OPEN and sum(other.inside == src.inside for other in self._open.values()) >= MAX_OPEN:
             self.shed += 1
@@ -77,6 +93,8 @@ class Register:
         yield self._alert(finding, name, "open", now_us)
 
     def knock(self, case: Case, now_us: int) -> None:
+        if self._dismissed(case, case.finding(self.site.party)):
+            return
         self._knockers.setdefault(case, 0)
         self._knocks = self._knocks or _Knocks(now_us)
         self.review_us = min(self.review_us, now_us + REVIEW_US)
@@ -84,13 +102,16 @@ class Register:
     def review(self, now_us: int, *, last: bool = False) -> Iterator[Alert]:
         """Remind, close and sum up. The last review closes everything."""
         for case, incident in list(self._open.items()):
-            if last or now_us - case.strong_us() >= QUIET_US:
-                yield self._alert(case.finding(), incident.id, "closed", max(case.strong_us(), incident.told_us))
+            allowed = bool(self.site.rules) and self.site.allows(case.finding(self.site.party))
+            if last or allowed or now_us - case.strong_us() >= QUIET_US:
+                yield self._alert(
+                    case.finding(self.site.party), incident.id, "closed", max(case.strong_us(), incident.told_us)
+                )
                 del self._open[case]
                 case.release()
             elif now_us - incident.told_us >= DAY_US:
                 incident.told_us = now_us
-                yield self._alert(case.finding(), incident.id, "reminder", now_us)
+                yield self._alert(case.finding(self.site.party), incident.id, "reminder", now_us)
         if self._knocks:
             yield from self._review_knocks(self._knocks, now_us, last)
         if self._open or self._knockers:
@@ -103,7 +124,7 @@ class Register:
         due = last or now_us - knocks.since_us >= DAY_US
         for case, summed in list(self._knockers.items()):
             over = last or now_us - case.strong_us() >= QUIET_US
-            if (due or over) and _probes(finding := case.finding()) > summed:
+            if (due or over) and _probes(finding := case.finding(self.site.party)) > summed:
                 self._knockers[case] = _probes(finding)
                 knocks.scans += 1
                 knocks.probes += _probes(finding) - summed
@@ -129,7 +150,7 @@ class Register:
             )
 
     def _alert(self, finding: Finding, incident: str, status: Status, now_us: int) -> Alert:
-        return make_alert(finding, incident, status, now_us, self._gateway, self._replayed)
+        return make_alert(finding, self.site.party, incident, status, now_us, self._gateway, self._replayed)
 
 
 def _probes(finding: Finding) -> int:

@@ -2,22 +2,12 @@
 
 from hivegate.compiled import SECOND, Record
 from hivegate.decode.packets import ARP, TCP, UDP
-from hivegate.incidents.alerts import Facts, Finding, Party, protocol_name
+from hivegate.incidents.alerts import Facts
 from hivegate.incidents.evidence import BRUTEFORCE, FLOOD, KIND_NAMES, SCAN, answered
+from hivegate.incidents.findings import Finding, Parties, Party, protocol_name
 from hivegate.incidents.kinds import KINDS
 from hivegate.incidents.weights import MANY_REFLECTORS
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def span(seconds: float) -> str:
-    if seconds < 1:
-        return "under a second"
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
+from hivegate.text import plural, span
 
 
 def _service(suspect: Record) -> str:
@@ -39,11 +29,11 @@ def _scan(suspect: Record, src: Party, dst: Party, during: str) -> str:
         what = f"searched for {where} by ARP"
     else:
         what = f"tried {_service(suspect)} on {where}"
-    answers = answered(suspect)
-    outcome = (
-        f"{answers:,} probes were" if answers > max(hosts, ports, protocols) else f"{answers:,}" if answers else "none"
+    answers, refused = answered(suspect), int(suspect["refused"])
+    count = (
+        plural(answers, "probe") if answers > max(hosts, ports, protocols) else f"{answers:,}" if answers else "none"
     )
-    return f"{src} {what} in {during}; {outcome} answered"
+    return f"{src} {what} in {during}; {count} " + (f"accepted, {refused:,} refused" if refused else "answered")
 
 
 def _flood(suspect: Record, src: Party, dst: Party, during: str) -> str:
@@ -66,16 +56,16 @@ def _flood(suspect: Record, src: Party, dst: Party, during: str) -> str:
 
 def _bruteforce(suspect: Record, src: Party, dst: Party, during: str) -> str:
     where = str(dst) if suspect["hosts"] == 1 else plural(suspect["hosts"], "host")
-    sentence = (
-        f"{src} made {plural(suspect['flows'], 'login connection')} to {_service(suspect)} on {where} in {during}"
-    )
-    return f"{sentence}; the server refused {plural(suspect['denials'], 'login')}" if suspect["denials"] else sentence
+    connections, at = plural(suspect["flows"], "connection"), f"{_service(suspect)} on {where} in {during}"
+    if suspect["denials"]:
+        return f"{src} had {plural(suspect['denials'], 'login')} refused at {at}, over {connections}"
+    return f"{src} made {connections} to log in at {at}"
 
 
 _SENTENCES = {SCAN: _scan, FLOOD: _flood, BRUTEFORCE: _bruteforce}
 
 
-def describe(suspect: Record, model: str) -> Finding:
+def describe(suspect: Record, model: str, party: Parties) -> Finding:
     sample, kind = suspect["sample"].copy(), int(suspect["kind"])
     if kind == FLOOD and 2 * suspect["insiders"] < suspect["flows"]:
         sample["src"]["inside"] = False  # Some forged addresses happen to be private.
@@ -88,6 +78,8 @@ def describe(suspect: Record, model: str) -> Finding:
     }
     if kind == FLOOD:
         evidence["packets_per_second"] = round(int(suspect["packets"]) / max(seconds, 0.001))
+    if kind == SCAN:
+        evidence["refused"] = int(suspect["refused"])
     if kind == BRUTEFORCE:
         evidence["refused_logins"] = int(suspect["denials"])
     return Finding(
@@ -96,6 +88,6 @@ def describe(suspect: Record, model: str) -> Finding:
         started_us=int(suspect["first_us"]),
         score=float(suspect["score_sum"] / suspect["rows"]),
         model=model,
-        summary=_SENTENCES[kind](suspect, Party.of(sample["src"]), Party.of(sample["dst"]), span(seconds)),
+        summary=_SENTENCES[kind](suspect, party(sample["src"]), party(sample["dst"]), span(seconds)),
         evidence=evidence,
     )

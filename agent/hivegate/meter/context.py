@@ -210,8 +210,13 @@ def was_just_called(context: Record, key: Record, flow: Record, now_us: int) -> 
 
 
 @inner
+def to_group(flow: Record) -> bool:
+    return bool(flow.protocol != TCP and is_group(flow.dst))
+
+
+@inner
 def has_failed(flow: Record) -> bool:
-    return not (flow.answered or flow.expired or is_group(flow.dst))
+    return not (flow.answered or flow.expired or to_group(flow))
 
 
 @inner

@@ -2,7 +2,7 @@
 
 from hivegate import slots
 from hivegate.addresses import ADDRESS, is_ipv4, is_private
-from hivegate.compiled import Bytes, Record, be16, be32, clear, copy, inner, record, u8
+from hivegate.compiled import Bytes, Record, clear, copy, inner, record
 
 MAX_DEVICES = 1 << 14
 MAX_ADDRESSES = 1 << 15
@@ -10,9 +10,21 @@ NAME_BYTES = 31
 _CLAIM_WORTH = 7 * 86_400  # An address claimed on the link outlives those that were only seen, which may be spoofed.
 
 _NAME = record(text=("u1", NAME_BYTES))
-_DEVICE = record(mac="i8", first_us="i8", last_us="i8", ipv4=ADDRESS, router="?", name=_NAME)
-_OWNER = record(mac="i8", device="i4", claimed="?")
+_DEVICE = record(
+    mac="i8",
+    first_us="i8",
+    last_us="i8",
+    ipv4=ADDRESS,
+    router="?",
+    stranger="?",
+    private="?",
+    name_trust="u1",
+    name=_NAME,
+)
+"""A stranger has sent packets, but shown no address or name of its own; its MAC may be forged."""
+_OWNER = record(address=ADDRESS, last_us="i8", mac="i8", device="i4", claimed="?")
 DEVICES = record(
+    count="i8",  # Of those that are not strangers.
     public_link="?",  # A public IPv4 address has been claimed. Until then none needs looking up.
     index=slots.index(MAX_DEVICES),
     devices=(_DEVICE, MAX_DEVICES),
@@ -24,12 +36,22 @@ PARTY = record(address=ADDRESS, mac="i8", inside="?", name=_NAME)
 
 
 @inner
-def _device(table: Record, key: Record, mac: int, now_us: int, worth: int) -> int:
-    slot, taken = slots.claim(table.index, slots.mix(key, mac, 0), slots.recency(now_us) + worth)
+def _admit(table: Record, device: Record) -> None:
+    table.count += device.stranger
+    device.stranger = False
+
+
+@inner
+def _device(table: Record, key: Record, mac: int, now_us: int, proven: bool) -> int:
+    slot, taken = slots.claim(table.index, slots.mix(key, mac, 0), slots.recency(now_us) + proven * _CLAIM_WORTH)
+    device = table.devices[slot]
     if taken:
-        clear(table.devices[slot])
-        table.devices[slot].mac, table.devices[slot].first_us = mac, now_us
-    table.devices[slot].last_us = now_us
+        table.count -= device.last_us != 0 and not device.stranger
+        clear(device)
+        device.mac, device.first_us, device.stranger = mac, now_us, True
+    device.last_us = now_us
+    if proven:
+        _admit(table, device)
     return slot
 
 
@@ -48,11 +70,23 @@ def _on_link(table: Record, key: Record, address: Record) -> bool:
 
 
 @inner
-def _own(table: Record, digest: int, device: int, claimed: bool, now_us: int) -> None:
+def _own(table: Record, digest: int, device: int, claimed: bool, now_us: int) -> Record:
     slot, taken = slots.claim(table.address_index, digest, slots.recency(now_us) + claimed * _CLAIM_WORTH)
     owner = table.owners[slot]
     if taken or claimed or not owner.claimed:
         owner.mac, owner.device, owner.claimed = table.devices[device].mac, device, claimed
+        owner.last_us = 0
+    return owner
+
+
+@inner
+def _own_address(table: Record, key: Record, address: Record, device: int, claimed: bool, now_us: int) -> None:
+    owner = _own(table, slots.mix(key, address.low, address.high), device, claimed, now_us)
+    if owner.device == device:
+        copy(owner.address, address)
+        owner.last_us = now_us
+        table.devices[device].private |= is_ipv4(address) and is_private(address)
+        _admit(table, table.devices[device])
 
 
 @inner
@@ -61,8 +95,8 @@ def note_claim(table: Record, key: Record, packet: Record, now_us: int) -> None:
     src = packet.src
     if packet.src_mac == 0 or src.low & 0xFFFFFFFF == 0:
         return
-    device = _device(table, key, packet.src_mac, now_us, _CLAIM_WORTH)
-    _own(table, slots.mix(key, src.low, src.high), device, True, now_us)
+    device = _device(table, key, packet.src_mac, now_us, True)
+    _own_address(table, key, src, device, True, now_us)
     if is_ipv4(src):
         copy(table.devices[device].ipv4, src)
         table.public_link |= not is_private(src)
@@ -75,36 +109,29 @@ def note_sender(table: Record, key: Record, packet: Record, answering: bool, now
     """Take in the first packet of one side of a flow."""
     if packet.src_mac == 0:
         return
-    slot = _device(table, key, packet.src_mac, now_us, 0)
+    slot = _device(table, key, packet.src_mac, now_us, False)
     device, src = table.devices[slot], packet.src
     if is_ipv4(src):
         if src.low == device.ipv4.low:
             return
         own = is_private(src) and device.ipv4.low == 0
     else:
-        own = is_private(src) or _on_link(table, key, src)
+        own = src.high != 0 and (is_private(src) or _on_link(table, key, src))
     if own:
-        _own(table, slots.mix(key, src.low, src.high), slot, False, now_us)
+        _own_address(table, key, src, slot, False, now_us)
     elif answering and not device.router and is_ipv4(src) and not _on_link(table, key, src):
+        _admit(table, device)
         device.router = True  # Any host can spoof a sender, but only a router brings answers from elsewhere.
 
 
 @inner
-def note_dhcp(table: Record, key: Record, message: Bytes, now_us: int) -> None:
-    """Take the host name from a client's message (RFC 2131; option 12 of RFC 2132)."""
-    options_at, cookie, host_name, pad, last = 240, 0x63825363, 12, 0, 255
-    if len(message) < options_at or be32(message, 236) != cookie or be16(message, 0) != 0x0101:
-        return
-    at = options_at
-    while at + 2 <= len(message) and u8(message, at) != last:
-        length = u8(message, at + 1)
-        if u8(message, at) == host_name and at + 2 + length <= len(message):
-            mac = be16(message, 28) << 32 | be32(message, 30)
-            name = table.devices[_device(table, key, mac, now_us, 0)].name.text
-            for offset in range(NAME_BYTES):
-                name[offset] = u8(message, at + 2 + offset) if offset < length else 0
-            return
-        at += 1 if u8(message, at) == pad else 2 + length
+def name_device(table: Record, key: Record, mac: int, name: Bytes, trust: int, now_us: int) -> None:
+    """Give a device the name, unless it has one from a more trusted source."""
+    device = table.devices[_device(table, key, mac, now_us, True)]
+    if trust >= device.name_trust:
+        device.name_trust = trust
+        for offset in range(NAME_BYTES):
+            device.name.text[offset] = name[offset] if offset < len(name) else 0
 
 
 @inner
@@ -138,6 +165,6 @@ def unmask(table: Record, key: Record, mac: int, party: Record) -> None:
     slot = slots.find(table.index, slots.mix(key, mac, 0))
     if slot >= 0:
         device = table.devices[slot]
-        if not device.router and device.ipv4.low and is_private(device.ipv4):
+        if device.private and not device.router:
             party.mac, party.inside = mac, True
             copy(party.name, device.name)

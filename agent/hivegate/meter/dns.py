@@ -2,12 +2,15 @@
 
 from hivegate import slots
 from hivegate.addresses import IPV4_PREFIX
-from hivegate.compiled import Bytes, Record, be16, be32, be64, fold, inner, record, u8
+from hivegate.compiled import Bytes, Record, be16, be32, be64, clear, fold, inner, record, u8
 
 MAX_NAME_BYTES = 253
 MAX_POINTERS = 32
 MAX_ANSWERS = 64
 MAX_NAMED_ADDRESSES = 1 << 15
+MAX_NAMES = 1 << 12
+NAME_TAIL_BYTES = 56
+"""Kept of the names that gave addresses, for allow rules."""
 HEADER_BYTES = 12
 LONGEST_TOP_LABEL = 15
 """A name that ends in a longer label has no domain. Tunnels that talk straight to their server put a tag in front of
@@ -38,12 +41,15 @@ MESSAGE = record(
     zone_digest="i8",
     name=NAME,
 )
+_NAMING = record(name_digest="i8", zone_digest="i8")
 DNS = record(
     messages="i8",
     problems=("i8", len(PROBLEMS) + 1),
     message=MESSAGE,
     named=slots.index(MAX_NAMED_ADDRESSES),
-    naming_zones=("i8", MAX_NAMED_ADDRESSES),
+    namings=(_NAMING, MAX_NAMED_ADDRESSES + 1),  # The last stays blank.
+    name_index=slots.index(MAX_NAMES),
+    names=(record(digest="i8", tail=("u1", NAME_TAIL_BYTES)), MAX_NAMES),
 )
 """`message` is the one last read."""
 
@@ -102,24 +108,37 @@ def _read_name(key: Record, data: Bytes, at: int, message: Record) -> int:
 
 
 @inner
-def _skip_name(data: Bytes, at: int) -> int:
+def skip_name(data: Bytes, at: int) -> int:
     while at < len(data) and 0 < u8(data, at) < 0xC0:
         at += 1 + u8(data, at)
     return at + (2 if at < len(data) and u8(data, at) else 1)
 
 
 @inner
+def _remember_name(dns: Record, now_us: int) -> None:
+    """Keep the end of the last message's name, right-aligned."""
+    name = dns.message.name
+    slot, taken = slots.claim(dns.name_index, dns.message.name_digest, slots.recency(now_us))
+    if taken:
+        kept, count = dns.names[slot], min(name.length, NAME_TAIL_BYTES)
+        clear(kept)
+        kept.digest = dns.message.name_digest
+        for offset in range(count):
+            kept.tail[NAME_TAIL_BYTES - count + offset] = name.text[name.length - count + offset]
+
+
+@inner
 def _read_answers(dns: Record, key: Record, data: Bytes, at: int, now_us: int) -> int:
     message = dns.message
     for _ in range(min(message.answers, MAX_ANSWERS)):
-        at = _skip_name(data, at) + 10
+        at = skip_name(data, at) + 10
         if at > len(data) or at + be16(data, at - 2) > len(data):
             return CUT
         kind, size = be16(data, at - 10), be16(data, at - 2)
         if (kind == A and size == 4) or (kind == AAAA and size == 16):
             high, low = (0, IPV4_PREFIX | be32(data, at)) if kind == A else (be64(data, at), be64(data, at + 8))
             slot = slots.claim(dns.named, slots.mix(key, low, high), slots.recency(now_us))[0]
-            dns.naming_zones[slot] = message.zone_digest
+            dns.namings[slot].name_digest, dns.namings[slot].zone_digest = message.name_digest, message.zone_digest
             message.loopback |= kind == A and u8(data, at) == 127
             if kind == A and message.ttl == 0:
                 message.ttl = be32(data, at - 6)
@@ -148,11 +167,13 @@ def read(dns: Record, key: Record, data: Bytes, whole: bool, now_us: int) -> boo
     message.answer_bytes, message.loopback = 0, False
     if message.response and _read_answers(dns, key, data, at + 4, now_us) == CUT:
         dns.problems[CUT] += whole
+    if message.answer_bytes and message.type in (A, AAAA):
+        _remember_name(dns, now_us)
     return True
 
 
 @inner
-def naming_zone(dns: Record, key: Record, address: Record) -> int:
-    """The digest of the zone whose answer last named the address, or 0."""
+def naming(dns: Record, key: Record, address: Record) -> Record:
+    """The digests of the name that last gave the address, and of its zone; or zeros."""
     slot = slots.find(dns.named, slots.mix(key, address.low, address.high))
-    return int(dns.naming_zones[slot]) if slot >= 0 else 0
+    return dns.namings[slot if slot >= 0 else MAX_NAMED_ADDRESSES]

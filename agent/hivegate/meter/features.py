@@ -6,11 +6,10 @@ other. A column's ceiling is the value at which its logarithmic scale ends.
 
 import numpy as np
 
-from hivegate.addresses import is_group
 from hivegate.compiled import SECOND, Record, inner
 from hivegate.decode.packets import ACK, ARP, DNS_PORT, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP
 from hivegate.meter import ports
-from hivegate.meter.context import HORIZONS_S, entries_of, has_failed
+from hivegate.meter.context import HORIZONS_S, entries_of, has_failed, to_group
 from hivegate.meter.flow import has_odd_flags
 from hivegate_models.columns import Column
 
@@ -39,7 +38,7 @@ COLUMNS = (
     *_each("flows", 2e3, "source_failures_20s source_failures_300s"),
     *_each("packets", 1e5, "target_packets_in_2s target_packets_out_2s pair_packets_in_300s"),
     *_each("share", 1, "source_failed pair_failed service_failed target_failed service_near"),
-    *_each("share", 1, "channel_mute channel_held target_mute"),
+    *_each("share", 1, "channel_mute channel_held target_mute same_head same_start"),
     *_each("log ratio", 4, "channel_gap_deviation channel_size_deviation"),
 )
 FEATURES = np.dtype([(column.name, "f4") for column in COLUMNS])
@@ -51,12 +50,12 @@ def _fill_kind(out: Record, flow: Record) -> None:
     out.tcp, out.udp, out.arp = flow.protocol == TCP, flow.protocol == UDP, flow.protocol == ARP
     out.icmp = flow.protocol in (ICMP, ICMPV6)
     out.first_look, out.failed, out.refused, out.reply = not flow.looked, has_failed(flow), flow.refused, flow.reply
-    out.expired, out.fragmented, out.to_group = flow.expired, flow.fragmented, is_group(flow.dst)
+    out.expired, out.fragmented, out.to_group = flow.expired, flow.fragmented, to_group(flow)
     port_class = ports.port_class(flow)
     out.to_service_port = port_class not in (ports.NO_PORT, ports.PLAIN)
     out.to_dns_port = port_class == ports.SERVICE and flow.dst_port == DNS_PORT
     out.to_login_port, out.to_web_or_mqtt_port = port_class == ports.LOGIN, port_class == ports.WEB_OR_MQTT
-    out.named_by_dns = flow.named
+    out.named_by_dns = flow.dst_name != 0
     out.peer_spoke_first, out.banner = flow.peer_spoke_first, flow.banner
     flags = own.tcp_flags
     out.own_syn, out.own_ack = flags & SYN != 0, flags & ACK != 0
@@ -77,6 +76,8 @@ def _fill_volume(out: Record, flow: Record, now_us: int) -> None:
     out.own_rate, out.peer_rate = own.fresh_segments * per_second, peer.fresh_segments * per_second
     out.duration, out.idle = (flow.last_us - flow.started_us) * 1e-3, (now_us - flow.last_us) * 1e-3
     out.late_reply, out.repeated_replies = flow.late_reply, flow.repeated_replies
+    followers = max(own.segments - np.float32(1), np.float32(1))
+    out.same_head, out.same_start = flow.same_heads / followers, flow.same_starts / followers
     out.turns, out.denials = flow.turns, flow.denials
 
 

@@ -2,7 +2,7 @@
 
 from hivegate.addresses import ADDRESS
 from hivegate.compiled import SECOND, Record, inner, record
-from hivegate.decode.packets import ACK, BANNER, DENIAL, FIN, FRAGMENT, ICMP, ICMPV6, RST, SYN, TCP
+from hivegate.decode.packets import ACK, BANNER, DENIAL, FIN, FRAGMENT, ICMP, ICMPV6, RST, SYN, TCP, UDP
 from hivegate.meter.context import VIEWS
 
 SEGMENT_BYTES = 1460
@@ -61,13 +61,14 @@ FLOW = record(
     detached="?",  # A newer flow has its addresses and ports.
     fragmented="?",
     banner="?",
-    named="?",  # A DNS answer had named the receiver.
     peer_spoke_first="?",
     late_reply="u2",  # The peer's largest payload after LATE_TURN.
     last_reply="u2",
     repeated_replies="u2",  # Payloads of the peer that begin a turn and are as long as its last.
     speaker="u1",  # One more than the side that last sent a payload.
     turns="u4",
+    same_heads="f4",  # Datagrams of side 0 that began as the one before, and those with only its first two bits.
+    same_starts="f4",
     denials="u4",
     fresh_denials="u4",
     shortest="u4",
@@ -80,6 +81,7 @@ FLOW = record(
     started_us="i8",
     started_wall_us="i8",
     serial="i8",
+    dst_name="i8",  # The digest of the DNS name that an answer had given the receiver, or 0.
     src_mac="i8",
     copied_packets="u4",
     copied_bytes="u4",
@@ -171,6 +173,10 @@ def follow(flow: Record, side: int, packet: Record) -> None:
             segments = (payload + SEGMENT_BYTES - 1) // SEGMENT_BYTES
     else:
         flow.answered |= side == 1
+        if side == 0 and flow.protocol == UDP:
+            flow.same_heads += own.segments > 0 and packet.sequence == own.next_sequence
+            flow.same_starts += own.segments > 0 and packet.sequence >> 30 == own.next_sequence >> 30
+            own.next_sequence = packet.sequence
         if flow.protocol in (ICMP, ICMPV6) and own.segments + flow.sides[1 - side].segments == 0:
             flow.code = packet.code
     own.segments += segments

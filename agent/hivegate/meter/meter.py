@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from hivegate import slots
-from hivegate.compiled import Records
+from hivegate.compiled import Record, Records
 from hivegate.decode.packets import PACKET, Batch
 from hivegate.meter import dns, steps, table
 from hivegate.meter.features import COLUMNS
@@ -45,6 +45,25 @@ class Meter:
                 int(self._clock["now_us"]),
             )
 
+    def name_of(self, digest: int) -> bytes:
+        """The end of the DNS name behind a row's `dst_name`, if it is still remembered."""
+        names = self._state["dns"]["names"]
+        found = np.flatnonzero(names["digest"] == digest)
+        return names["tail"][found[0]].tobytes().lstrip(b"\0") if digest and len(found) else b""
+
+    @property
+    def device_table(self) -> Record:
+        return self._state["devices"]
+
+    @property
+    def time_us(self) -> tuple[int, int]:
+        """The meter's time, and what to take from it to get Unix time."""
+        return int(self._clock["now_us"]), int(self._clock["offset_us"])
+
+    @property
+    def duplicates(self) -> int:
+        return int(self._state["copies_seen"])
+
     @property
     def counts(self) -> dict[str, int]:
         state = self._state
@@ -52,9 +71,9 @@ class Meter:
             "flows": int(state["flows_started"]),
             "flows evicted": int(state["flows_evicted"]),
             "host entries evicted": int(state["context"]["index"]["evicted"]),
-            "devices": int(np.count_nonzero(state["devices"]["index"]["slots"]["tag"])),
+            "devices": int(state["devices"]["count"]),
             "devices evicted": int(state["devices"]["index"]["evicted"]),
-            "duplicates": int(state["copies_seen"]),
+            "duplicates": self.duplicates,
             "steps back in time": int(self._clock["steps_back"]),
             "DNS messages": int(state["dns"]["messages"]),
             "look-ups": int(state["lookups"]["distinct"]),

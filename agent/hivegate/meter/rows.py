@@ -13,6 +13,7 @@ ENDS = {
     "offset_us": "i8",  # Take it from a time of the meter to get Unix time.
     "src": PARTY,
     "dst": PARTY,
+    "dst_name": "i8",  # The digest of the DNS name by which `dst` was found, or 0.
     "src_port": "u2",
     "dst_port": "u2",
     "protocol": "u2",
@@ -28,8 +29,8 @@ ROW = record(
     bytes="f4",
     denials="u4",
     port_class="u1",
-    banner="?",
-    odd_flags="?",
+    talking="?",  # Not a probe or a broadcast: answered, or seen carrying TCP data.
+    one_way="?",
     first="?",
     reply="?",
     answered="?",

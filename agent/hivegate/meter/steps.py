@@ -5,22 +5,24 @@ busy, otherwise at growing intervals, and once when it closes.
 """
 
 from hivegate import slots
-from hivegate.addresses import is_group
+from hivegate.addresses import are_neighbours, is_group
 from hivegate.compiled import SECOND, Bytes, Record, Records, copy, inner, kernel, prefetch, record
 from hivegate.decode.packets import (
+    ACK,
     ARP,
     CLAIM,
     DHCP_SERVER_PORT,
     DNS_PORT,
     ERROR,
     FRAGMENT,
+    MDNS_PORT,
     QUOTE,
     REPLY,
     RST,
     TCP,
 )
-from hivegate.meter import clock, context, copies, devices, dns, dns_stream, features, lookups, ports, table
-from hivegate.meter.flow import FLOW, count_on_wire, follow, has_odd_flags, is_over, timeout_us
+from hivegate.meter import clock, context, copies, devices, dns, dns_stream, features, host_names, lookups, ports, table
+from hivegate.meter.flow import FLOW, count_on_wire, follow, is_over, timeout_us
 from hivegate.meter.rows import ROW
 
 BUSY_PACKETS = 64
@@ -66,13 +68,17 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
         row = state.rows[state.row_count]
         state.row_count += 1
         row.time_us, row.offset_us, row.flow = now_us, state.clock.offset_us, flow.serial
+        row.talking = flow.answered or (flow.protocol == TCP and own.payload_bytes > 0 and own.tcp_flags & ACK != 0)
+        row.one_way, row.dst_name = peer.packets == 0, flow.dst_name
         row.began_us, row.last_us = flow.scored_us, flow.last_us
         devices.describe(state.devices, state.key, flow.src, row.src)
         devices.describe(state.devices, state.key, flow.dst, row.dst)
-        if not (row.src.inside or row.dst.inside):
+        if not row.src.inside and are_neighbours(flow.src, flow.dst):
+            row.src.inside = row.dst.inside = True
+        elif not (row.src.inside or row.dst.inside):
             devices.unmask(state.devices, state.key, flow.src_mac, row.src)
         row.src_port, row.dst_port, row.protocol = flow.src_port, flow.dst_port, flow.protocol
-        row.port_class, row.banner, row.odd_flags = ports.port_class(flow), flow.banner, has_odd_flags(flow)
+        row.port_class = ports.port_class(flow)
         row.packets, row.bytes, row.denials = own.fresh_segments, own.fresh_bytes, flow.fresh_denials
         row.first, row.reply, row.answered, row.open = not flow.looked, flow.reply, flow.answered, not flow.closed
     flow.looked, flow.scored_us = True, now_us
@@ -134,10 +140,11 @@ def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
     else:
         flow.echo = copies.is_translation(state.copies, state.key, packet, now_us)
     if state.scoring and not flow.echo:
-        zone = dns.naming_zone(state.dns, state.key, flow.dst) if flow.protocol != ARP else 0
-        flow.named = zone != 0
-        if flow.named and flow.dst_port != DNS_PORT:
-            lookups.note_visit(state.lookups, state.key, flow.src, zone)
+        naming = dns.naming(state.dns, state.key, flow.dst)
+        if naming.name_digest and flow.protocol != ARP:
+            flow.dst_name = naming.name_digest
+            if flow.dst_port != DNS_PORT:
+                lookups.note_visit(state.lookups, state.key, flow.src, naming.zone_digest)
         context.count_start(state.context, state.key, flow, now_us)
     return number
 
@@ -218,7 +225,9 @@ def _take(state: Record, packet: Record, digests: Record, payloads: Bytes, now_u
     if packet.kept_length:
         payload = payloads[packet.kept_at : packet.kept_at + packet.kept_length]
         if packet.dst_port == DHCP_SERVER_PORT:
-            devices.note_dhcp(state.devices, state.key, payload, now_us)
+            host_names.note_dhcp(state.devices, state.key, payload, now_us)
+        elif packet.src_port == MDNS_PORT and packet.dst_port != DNS_PORT:
+            host_names.note_mdns(state.devices, state.key, packet, payload, now_us)
         else:
             _read_dns(state, flow, side, packet, payload, now_us)
     if now_us - flow.scored_us >= SECOND and flow.sides[side].fresh_segments >= BUSY_PACKETS:

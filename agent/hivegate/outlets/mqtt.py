@@ -1,152 +1,208 @@
-"""Alerts and status over MQTT, under hivegate/GATEWAY/."""
+"""The connection to an MQTT broker. Everything is published at QoS 1, under hivegate/GATEWAY/."""
 
 import json
-import logging
 import os
+import random
+import ssl
+import sys
 import threading
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
+from hivegate.broker import Broker
 from hivegate.errors import InputError
-from hivegate.incidents.alerts import Alert, is_alert
+from hivegate.outlets.home_assistant import discovery
+
+if TYPE_CHECKING:
+    from hivegate.incidents.alerts import Alert
 
 MAX_QUEUED = 10_000
-"""Messages held in memory while the broker is away. Further ones are counted and dropped."""
+"""Messages that the client holds unconfirmed."""
 PATIENCE_S = 5.0
-_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
-_log = logging.getLogger(__name__)
+_KEEP_ALIVE_S = 30
+REMEDY = "check that it runs, and its address, login and certificates"
 
 
-class Broker(NamedTuple):
-    host: str
-    port: int
-    tls: bool
-    user: str | None
-    password: str | None
-
-    @classmethod
-    def parse(cls, url: str) -> "Broker":
-        """Errors do not repeat the URL, since it may hold a password."""
-        try:
-            parts = urlsplit(url.strip() if "://" in url else f"mqtt://{url.strip()}")
-            if (
-                parts.scheme in _PORTS
-                and parts.hostname
-                and parts.path in ("", "/")
-                and not parts.query + parts.fragment
-            ):
-                parts.hostname.encode("idna")
-                user, password = (text and unquote(text) for text in (parts.username, parts.password))
-                return cls(
-                    parts.hostname, parts.port or _PORTS[parts.scheme], _PORTS[parts.scheme] == 8883, user, password
-                )
-        except ValueError:
-            pass
-        raise InputError(
-            "the broker's URL is not understood; write mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS, "
-            "and percent-encode any / ? # in the password"
-        )
-
-    def __repr__(self) -> str:
-        return f"{self.host}:{self.port}"
+def topic_of(event: "Alert", gateway: str) -> str:
+    details = event["hivegate"]
+    return f"hivegate/{gateway}/{'closed' if details['status'] == 'closed' else 'alerts'}/{details['kind']}"
 
 
-class MqttOutlet:
-    """Publishes at QoS 1 from a thread of its own, so `send` never waits.
+class Connection:
+    """Connects and reconnects in a thread of its own, so `publish` never waits. `on_change` is called from there."""
 
-    A live outlet keeps trying while the broker is away, and tells of its own availability. Any other needs the
-    broker at once.
-    """
-
-    def __init__(self, broker: Broker, gateway: str, *, live: bool) -> None:
-        self._broker, self._live, self._prefix = broker, live, f"hivegate/{gateway}"
-        self._changed = threading.Condition()
-        self._sent = self._confirmed = 0
-        self._trouble: str | None = "no answer"
-        self._tried = False
-        self.dropped = 0
+    def __init__(
+        self, broker: Broker, gateway: str, *, will: str | None = None, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        self.broker, self._on_change = broker, on_change
+        self.trouble: str | None = "no answer"
+        self.sessions = 0
+        """How often it has been let in."""
+        self.confirmed: deque[int] = deque()
+        """Numbers of the messages that the broker has taken, for the owner to remove."""
+        self.received: deque[tuple[str, bytes]] = deque(maxlen=16)
+        self._tried = threading.Event()
+        self._closing = False
         client = self._client = paho.Client(CallbackAPIVersion.VERSION2, f"hivegate-{gateway}-{os.urandom(4).hex()}")
+        client.suppress_exceptions = True
         client.max_queued_messages_set(MAX_QUEUED)
-        client.reconnect_delay_set(1, 30)
+        self._spread_retries()
         if broker.user:
             client.username_pw_set(broker.user, broker.password)
         if broker.tls:
-            client.tls_set()
-        if live:
-            client.will_set(f"{self._prefix}/availability", "offline", qos=1, retain=True)
-        client.on_connect, client.on_publish = self._on_connect, self._on_publish
-        client.on_connect_fail = lambda *_: self._note("cannot connect")
-        client.on_disconnect = lambda _client, _data, _flags, reason, _properties: (
-            self._note(self._trouble or "connection lost") if reason.is_failure else None
-        )
-        self._start()
+            client.tls_set_context(_tls_context(broker))
+        if will:
+            client.will_set(will, "offline", qos=1, retain=True)
+        client.on_connect, client.on_publish, client.on_message = self._on_connect, self._on_publish, self._on_message
+        client.on_connect_fail, client.on_disconnect = self._on_connect_fail, self._on_disconnect
+        client.connect_async(broker.host, broker.port, _KEEP_ALIVE_S)
+        self._thread = threading.Thread(target=self._keep_up, daemon=True)
 
-    def _start(self) -> None:
-        host, port = self._broker.host, self._broker.port
-        if self._live:
-            self._client.connect_async(host, port)
-            self._client.loop_start()
-            return
-        try:
-            self._client.connect(host, port)
-        except OSError as error:
-            raise self._refusal(error.strerror or str(error)) from None
-        self._client.loop_start()
-        with self._changed:
-            self._changed.wait_for(lambda: self._tried, PATIENCE_S)
-        if trouble := self._trouble:
-            self._client.disconnect()
-            raise self._refusal(trouble)
+    def start(self) -> "Connection":
+        self._thread.start()
+        return self
 
-    def send(self, event: Alert) -> None:
-        self._publish(f"{'alerts' if is_alert(event) else 'closed'}/{event['hivegate']['kind']}", json.dumps(event))
+    def require(self) -> "Connection":
+        """Start, and wait for the first attempt. Raises InputError if it fails."""
+        self.start()._tried.wait(2 * PATIENCE_S)
+        if trouble := self.trouble:
+            self.close()
+            raise InputError(f"broker {self.broker}: {trouble}; {REMEDY}")
+        return self
 
-    def send_status(self, status: Mapping[str, object]) -> None:
-        if self._client.is_connected():  # An old status is of no use later.
-            self._publish("status", json.dumps(status), retain=True)
+    @property
+    def tried(self) -> bool:
+        return self._tried.is_set()
+
+    def publish(self, topic: str, payload: str, *, retain: bool = False) -> int | None:
+        """The message's number, or None if the queue is full. Without a connection the message is kept for the next."""
+        message = self._client.publish(topic, payload, 1, retain)
+        return None if message.rc == paho.MQTT_ERR_QUEUE_SIZE else message.mid
+
+    def subscribe(self, topic: str) -> None:
+        """Lasts until the connection is lost."""
+        self._client.subscribe(topic, 1)
 
     def close(self) -> None:
-        """Wait while the broker confirms what was sent. Raises InputError if anything was not delivered."""
-        if self._live and self._client.is_connected():
-            self._publish("availability", "offline", retain=True)
-        with self._changed:
-            while self._confirmed < self._sent and not self._trouble and self._changed.wait(PATIENCE_S):
-                pass
-            lost = self._sent - self._confirmed + self.dropped
+        self._closing = True
         self._client.disconnect()
-        if lost:
-            raise self._refusal(f"{lost:,} messages were not delivered")
+        if not self.trouble:
+            self._thread.join(1)
 
-    def _refusal(self, cause: str) -> InputError:
-        return InputError(f"broker {self._broker}: {cause}; check that it runs, and the address and login in its URL")
+    def _keep_up(self) -> None:
+        """paho's loop gives up on some errors, such as a reply that is not MQTT; the connection must not."""
+        self._client.loop_start()
+        while not self._closing:
+            if thread := self._client._thread:
+                thread.join()
+            if not self._closing:
+                self._note(self.trouble or "connection lost")
+                threading.Event().wait(random.uniform(1, 3))
+                self._client.connect_async(self.broker.host, self.broker.port, _KEEP_ALIVE_S)
+                self._client.loop_start()
 
-    def _publish(self, topic: str, payload: str, *, retain: bool = False) -> None:
-        # Without a connection paho reports an error but keeps the message, so only a full queue loses it.
-        full = self._client.publish(f"{self._prefix}/{topic}", payload, 1, retain).rc == paho.MQTT_ERR_QUEUE_SIZE
-        with self._changed:
-            self.dropped += full
-            self._sent += not full
+    def _spread_retries(self) -> None:
+        """paho doubles its delay without jitter, so a fleet would come back in step."""
+        self._client.reconnect_delay_set(random.uniform(0.5, 2), random.uniform(15, 30))  # type: ignore[arg-type]
 
     def _note(self, trouble: str | None) -> None:
-        with self._changed:
-            if self._live and (trouble != self._trouble or not self._tried):
-                if trouble:
-                    _log.warning("Broker %s: %s. Alerts are held while it is tried again", self._broker, trouble)
-                else:
-                    _log.info("Connected to broker %s", self._broker)
-            self._trouble, self._tried = trouble, True
-            self._changed.notify_all()
+        self.trouble = trouble
+        self._tried.set()
+        self._on_change()
 
     def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+        if not reason.is_failure:
+            self.sessions += 1
+            self._spread_retries()
         self._note(str(reason).lower() if reason.is_failure else None)
-        if self._live and not reason.is_failure:
-            self._publish("availability", "online", retain=True)
 
-    def _on_publish(self, *_: Any) -> None:
-        with self._changed:
-            self._confirmed += 1
-            self._changed.notify_all()
+    def _on_connect_fail(self, *_: Any) -> None:
+        error = sys.exception()  # paho calls this while it handles the error.
+        cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
+        self._note(
+            f"its certificate is refused ({cause})" if isinstance(error, ssl.SSLCertVerificationError) else cause
+        )
+
+    def _on_disconnect(self, *_: Any) -> None:
+        if not self._closing:
+            self._note(self.trouble if self.tried and self.trouble else "it closed the connection")
+
+    def _on_publish(self, _client: Any, _data: Any, number: int, *_: Any) -> None:
+        self.confirmed.append(number)
+        self._on_change()
+
+    def _on_message(self, _client: Any, _data: Any, message: Any) -> None:
+        self.received.append((message.topic, message.payload[:64]))
+        self._on_change()
+
+
+def _tls_context(broker: Broker) -> ssl.SSLContext:
+    file = broker.ca_file
+    try:
+        context = ssl.create_default_context(cafile=file)
+        if file := broker.cert_file:
+            context.load_cert_chain(file, broker.key_file, password="")
+    except OSError as error:
+        cause = "it is not PEM, or its key does not fit" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"{file} or its key cannot be used: {cause}; check the files named under mqtt") from None
+    return context
+
+
+class Errand:
+    """A short visit to the broker: it must answer at once, and confirm everything before `close` returns."""
+
+    def __init__(self, broker: Broker, gateway: str) -> None:
+        self._gateway, self._changed = gateway, threading.Event()
+        self.connection = Connection(broker, gateway, on_change=self._changed.set).require()
+        self._unconfirmed = 0
+
+    def send(self, event: "Alert") -> None:
+        self.publish(topic_of(event, self._gateway), json.dumps(event))
+
+    def publish(self, topic: str, payload: str, *, retain: bool = False) -> None:
+        self.wait(lambda: self._unconfirmed < MAX_QUEUED // 2)
+        self.connection.publish(topic, payload, retain=retain)
+        self._unconfirmed += 1
+
+    def wait(self, done: Callable[[], object], patience_s: float = PATIENCE_S) -> bool:
+        """Whether `done` came true before the broker fell silent."""
+        while True:
+            self._changed.clear()
+            while self.connection.confirmed:
+                self.connection.confirmed.popleft()
+                self._unconfirmed -= 1
+            if done():
+                return True
+            if self.connection.trouble or not self._changed.wait(patience_s):
+                return False
+
+    def close(self) -> None:
+        delivered = self.wait(lambda: not self._unconfirmed)
+        self.connection.close()
+        if not delivered:
+            raise InputError(
+                f"broker {self.connection.broker}: {self._unconfirmed:,} messages were not taken; {REMEDY}"
+            )
+
+
+def check_broker(broker: Broker, gateway: str) -> None:
+    """Raises InputError unless the broker lets this gateway in and confirms a message."""
+    errand = Errand(broker, gateway)
+    errand.publish(f"hivegate/{gateway}/check", "")
+    errand.close()
+
+
+def withdraw(broker: Broker, gateway: str, discovery_prefix: str) -> None:
+    """Clear what the gateway has left retained, which also removes it from Home Assistant."""
+    errand = Errand(broker, gateway)
+    for topic in (
+        discovery(gateway, discovery_prefix)[0],
+        f"hivegate/{gateway}/status",
+        f"hivegate/{gateway}/availability",
+    ):
+        errand.publish(topic, "", retain=True)
+    errand.close()

@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from tools import hivegate as run
-from tools import json_lines
 
 import hivegate
 from hivegate.name_lists import read_names
+from tools import hivegate as run
+from tools import json_lines
 
 NAMES = ["example.com", "xn--bcher-kva.de", "qxzjvkwpfhtrmbgd.net"]
 LISTS = {

@@ -3,9 +3,11 @@
 import signal
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
+from lab import Listener
 from tools import HIVEGATE, hivegate, json_lines, need, wait_for
 
 SCAN = "nmap -n -Pn -sS --top-ports 200 --max-retries 0"
@@ -16,29 +18,21 @@ def send_datagrams(host, count, to="10.77.0.1"):
     host.run([sys.executable, "-c", code])
 
 
-class Broker:
-    """Mosquitto on a host's own loopback, and what a subscriber there has received."""
+def listen(lab, host):
+    need("mosquitto", "mosquitto_sub")
+    lab.mosquitto(1883, host=host)
+    return Listener(host)
 
-    def __init__(self, lab, host):
-        need("mosquitto", "mosquitto_sub")
-        lab.mosquitto(1883, host=host)
-        self._subscriber = host.start("stdbuf -oL mosquitto_sub -d -h 127.0.0.1 -v -q 1 -t hivegate/#")
-        wait_for(lambda: "SUBACK" in self._subscriber.output())
 
-    def on(self, topic):
-        prefix = f"hivegate/lab/{topic} "
-        lines = self._subscriber.output().rpartition("\n")[0].splitlines()
-        return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
-
-    def last_status(self):
-        wait_for(lambda: "offline" in self.on("availability"))
-        return json_lines(self.on("status")[-1])[0]
+def last_status(listener):
+    wait_for(lambda: "offline" in listener.on("availability"))
+    return listener.json("status")[-1]
 
 
 def test_a_scan_reaches_a_subscriber_though_the_link_then_falls_silent(lab, pair):
     need("nmap")
     client, server = pair
-    broker = Broker(lab, server)
+    broker = listen(lab, server)
     daemon = server.watch("-i", "eth0", "--broker", "mqtt://127.0.0.1")
     client.run(f"{SCAN} 10.77.0.1")
 
@@ -46,9 +40,11 @@ def test_a_scan_reaches_a_subscriber_though_the_link_then_falls_silent(lab, pair
     assert (alert["src_ip"], alert["hivegate"]["evidence"]["ports"]) == ("10.77.0.2", 200)
     assert alert["hivegate"]["device"]["mac"] == client.run("cat /sys/class/net/eth0/address").strip()
     assert not alert["hivegate"]["replayed"]
+    raised, started = (datetime.fromisoformat(time) for time in (alert["timestamp"], alert["hivegate"]["started"]))
+    assert (raised - started).total_seconds() < 2  # On the packets' clock.
     assert daemon.stop() == 0
     assert daemon.alerts() == [alert]
-    assert broker.last_status()["kernel_drops"] == 0
+    assert last_status(broker)["counts"]["kernel_drops"] == 0
     assert broker.on("availability") == ["online", "offline"]
     assert len(broker.on("closed/scan")) == 1
 
@@ -79,7 +75,7 @@ def test_a_routed_packet_counts_once(lab, translated):
 def test_a_stalled_sensor_reports_drops_and_recovers(lab, pair):
     need("nmap")
     client, server = pair
-    broker = Broker(lab, server)
+    broker = listen(lab, server)
     daemon = server.watch("-i", "eth0", "--broker", "mqtt://127.0.0.1")
     daemon.send_signal(signal.SIGSTOP)
     send_datagrams(client, 40_000)
@@ -90,7 +86,8 @@ def test_a_stalled_sensor_reports_drops_and_recovers(lab, pair):
 
     wait_for(lambda: broker.on("alerts/scan"))
     assert daemon.stop() == 0
-    assert broker.last_status()["kernel_drops"] > 20_000
+    assert last_status(broker)["counts"]["kernel_drops"] > 20_000
+    assert last_status(broker)["health"] == "dropping"
     assert "The kernel dropped" in daemon.log()
 
 
@@ -110,18 +107,19 @@ def test_an_idle_sensor_does_not_spin(pair):
     assert cpu_ticks() - before < 40  # One spinning thread would take 200.
 
 
-def test_capture_goes_on_after_the_interface_was_down_and_ends_when_it_is_gone(pair):
+def test_it_says_that_it_is_blind_while_the_interface_is_down_or_gone_and_then_goes_on(lab, pair):
     need("nmap")
     client, server = pair
     daemon = server.watch("-i", "eth0")
-    server.run("ip link set eth0 down")
-    server.run("ip link set eth0 up")
-    wait_for(lambda: "LOWER_UP" in client.run("ip link show eth0"))
+    for change, word in (("set eth0 down", "down"), ("delete eth0", "gone")):
+        server.run(f"ip link {change}")
+        (status,) = json_lines(hivegate("status", "--json", "--state", lab.state).stdout)
+        assert (status["health"], status["problems"][0]["message"]) == ("blind", f"Interface eth0 is {word}")
+    lab.link(client, "10.77.0.2", server, "10.77.0.1")
+    wait_for(lambda: "promiscuity 1" in server.run("ip -d link show eth0"))
     client.run(f"{SCAN} 10.77.0.1")
     wait_for(daemon.alerts)
-    server.run("ip link delete eth0")
-    assert daemon.wait(30) == 1
-    assert daemon.log().splitlines()[-1] == "hivegate: interface eth0 has gone; start again when it is back"
+    assert "No longer so: Interface eth0 is gone" in daemon.log()
 
 
 def test_loopback_packets_count_once(pair):

@@ -5,11 +5,11 @@ from io import BytesIO
 from string import ascii_lowercase
 
 import pytest
-from craft import CLIENT, SERVER, alerts_of, down, ether, intake_after, kinds_of, pcap, up
 from scapy.layers.inet import TCP, UDP
 from scapy.layers.inet6 import IPv6
 
 import hivegate
+from craft import CLIENT, SERVER, alerts_of, down, ether, intake_after, kinds_of, pcap, up
 from hivegate.capture.files import CaptureFiles
 from hivegate.intake import Intake
 from hivegate_trainer.traffic import NAME_ATTACKS, NAME_LOOKALIKES, Scene

@@ -112,7 +112,13 @@ def test_tshark_finds_the_headers_well_formed():
 
 def test_home_has_named_devices_and_clear_attacks():
     scene = home()
-    assert Counter(attack.kind for attack in scene.attacks) == {"scan": 4, "dga": 1, "dns_tunnel": 1, "flood": 1, "bruteforce": 1}
+    assert Counter(attack.kind for attack in scene.attacks) == {
+        "scan": 4,
+        "dga": 1,
+        "dns_tunnel": 1,
+        "flood": 1,
+        "bruteforce": 1,
+    }
     (sweep,) = (attack for attack in scene.attacks if attack.variant == "tcp_sweep")
     assert (address_texts(sweep.attackers), len(sweep.victims)) == ([HOME_DEVICES["hall-camera"]], 214)
     assert 520 < scene.packets.columns()["time_s"].max() < 720

@@ -9,6 +9,7 @@ import numpy as np
 from .addresses import Addresses, distinct, parse_addresses
 from .dice import Floats
 from .scene import Attack, Kind, Scene
+from .table import CONSTANT, COUNTED, RANDOM
 
 T = TypeVar("T", int, float, bool)
 
@@ -113,9 +114,10 @@ class Variant:
         first_batch, plan = len(scene.packets.batches), Plan(scene, overrides)
         attackers, victims = self.play(scene, plan)
         _reject_unread(scene, first_batch, self.name, plan)
-        sent_s = []
+        sent_s, filling = [], scene.dice.pick(CONSTANT, CONSTANT, RANDOM, COUNTED)
         for batch in scene.packets.batches[first_batch:]:
             batch["hostile"] = True
+            batch.setdefault("filling", filling)
             sent_s.append(batch["time_s"][~np.broadcast_to(batch.get("reply", False), len(batch["time_s"]))])
         times_s = np.concatenate(sent_s)
         attack = Attack(

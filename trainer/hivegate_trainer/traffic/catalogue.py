@@ -19,7 +19,7 @@ LOOKALIKES: dict[str, Lookalike] = CLIENTS | PEERS | DEVICES | SERVERS | NAME_LO
 # Variants that are far more common in the wild than the rest of their kind, or more varied, come up twice.
 _ROTATIONS = (
     [*SCANS, "syn_scan", "worm"],
-    [*FLOODS, "syn_flood", "udp_flood"],
+    [*FLOODS, "syn_flood", "udp_flow_flood"],
     [*GUESSING, "ssh_guessing", "telnet_guessing"],
 )
 _HARD_LOOKALIKES = (*LOOKALIKES, "browsing", "torrent", "overlay", "app_control", "ssh_automation", "load_test")

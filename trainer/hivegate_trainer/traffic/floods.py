@@ -25,7 +25,7 @@ from .probes import (
     send_icmp,
 )  # fmt: skip
 from .scene import Scene
-from .table import ACK, CWR, ECE, ESP, FIN, GRE, PSH, RST, SYN, TCP, UDP, URG
+from .table import ACK, CONSTANT, CWR, ECE, ESP, FIN, GRE, PSH, RANDOM, RST, SYN, TCP, UDP, URG
 
 _MOST_FLOWS = 8000
 _MOST_PACKETS = 20_000
@@ -150,11 +150,16 @@ def tcp_flow_flood(scene: Scene, plan: Plan) -> Parties:
 def udp_flow_flood(scene: Scene, plan: Plan) -> Parties:
     """One flow. Where nothing else tells it from a video stream, it is faster than one."""
     dice = scene.dice
-    tell = dice.pick("low port", "refused", "empty", "speed")
+    tell = dice.pick("low port", "refused", "empty", "speed", "filler", "filler")
     port = plan.port(53, 80, 80, 123, 7, dice.whole(1, 1023), odd=0 if tell == "low port" else 1)
     ends = _one_flow(scene, plan, port, 1500 if tell == "speed" else 100)
     state = rate_limited(ends, np.full(len(ends), REFUSED if tell == "refused" else SILENT), dice.pick(1, 1, 200))
-    probe_udp(scene, ends, state, size=0 if tell == "empty" else dice.pick(512, 1024, dice.whole(1, 1450)))
+    if tell == "filler":  # Every stream has a header and counts its packets; a script sends junk.
+        send(
+            scene, ends, UDP, size=dice.pick(1024, dice.whole(16, 1450)), filling=dice.pick(CONSTANT, CONSTANT, RANDOM)
+        )
+    else:
+        probe_udp(scene, ends, state, size=0 if tell == "empty" else dice.pick(512, 1024, dice.whole(1, 1450)))
     return ends.client, ends.server[:1]
 
 
@@ -184,10 +189,10 @@ def reflection(scene: Scene, plan: Plan) -> Parties:
     dice, lan = scene.dice, scene.lan
     start_s = _times(scene, plan, most=6000)
     count, target = len(start_s), plan.target(lan.hosts())
-    reflectors = lan.remote(dice.whole(10, 4000))
+    reflectors = lan.remote(dice.pick(dice.whole(10, 4000), dice.whole(10, 4000), dice.whole(1, 12)))
     sources = reflectors[scene.rng.integers(len(reflectors), size=count)]
     ports = dice.pick(np.array([dice.pick(80, 443, dice.high_port())]), dice.high_ports(count))
-    medium = dice.pick("udp", "udp", "udp", "udp", "syn-ack", "icmp")
+    medium = dice.pick("udp", "udp", "udp", "udp", "syn-ack", "icmp") if len(reflectors) > 12 else "udp"
     if medium == "udp":
         service = plan.port(53, 53, 123, 161, 500, 1900, 11211, 19, 389, 3702, odd=0.25)
         ends = between(scene, start_s, sources, target, ports, service)
@@ -282,6 +287,17 @@ def mqtt_flood(scene: Scene, plan: Plan) -> Parties:
     return _request_flood(scene, plan, plan.port(1883, 1883, 8883), script)
 
 
+def publish_flood(scene: Scene, plan: Plan) -> Parties:
+    """One MQTT connection, publishing far faster than any sensor. The rate and the count are of messages."""
+    dice = scene.dice
+    rate = plan.rate(1000, 20_000)
+    count = plan.count(int(min(2.5 * rate, 9000)), 9000, rate)
+    ends = between(scene, plan.start_s, *_parties(scene, plan, 1, 0), plan.port(1883, 1883, 8883))
+    message = Ask(dice.whole(8, 400), 1 / rate, b"\x30", spread=dice.pick(0, 0.05))
+    tcp(scene, ends, [Ask(dice.whole(14, 80), lead=MQTT_CONNECT), Tell(lead=MQTT_ACCEPTED), Repeat(count, message)])
+    return ends.client, ends.server
+
+
 def _held(scene: Scene, plan: Plan, port: int, opening: Script, *trickle: Ask | Tell) -> Parties:
     dice = scene.dice
     ends, state = _connections(scene, plan, plan.times((10, 1000), (100, 2000)), port)
@@ -324,5 +340,6 @@ def slow_mqtt(scene: Scene, plan: Plan) -> Parties:
 
 FLOODS = variants("flood", [
     syn_flood, flag_flood, udp_flood, udp_spray, icmp_flood, tcp_flow_flood, udp_flow_flood, fragment_flood,
-    protocol_flood, reflection, dns_flood, connection_flood, http_flood, mqtt_flood, slow_http, slow_read, slow_mqtt,
+    protocol_flood, reflection, dns_flood, connection_flood, http_flood, mqtt_flood, publish_flood, slow_http, slow_read,
+    slow_mqtt,
 ])  # fmt: skip

@@ -38,7 +38,7 @@ def look_up(
     queries = [dns_query(name, row % 65536)[:-4] + struct.pack(">HH", query_type, 1) for row, name in enumerate(names)]
     send(scene, ends, UDP, lead=queries)
     replies = []
-    for row in np.flatnonzero(codes != UNANSWERED):
+    for row in np.flatnonzero(codes != UNANSWERED).tolist():
         found, value = int(codes[row] == RESOLVED), data[row % len(data)]
         record = struct.pack(">HHHIH", 0xC00C, query_type, 1, 60, len(value)) + value if found else b""
         replies.append(queries[row][:2] + struct.pack(">3H", 0x8180 | codes[row], 1, found) + queries[row][8:] + record)
@@ -52,6 +52,10 @@ def _letters(scene: Scene, shortest: int, longest: int, alphabet: str = ascii_lo
 
 def _hex(scene: Scene, length: int) -> str:
     return scene.rng.bytes(length).hex()[:length]
+
+
+def _octets(scene: Scene) -> str:
+    return ".".join(map(str, scene.rng.bytes(4)))
 
 
 def _site(scene: Scene) -> str:
@@ -105,10 +109,7 @@ def search_suffixes(scene: Scene, plan: Plan) -> None:
 def reverse_lookups(scene: Scene, plan: Plan) -> None:
     client, start_s = _asker(scene, plan)
     names = [
-        scene.dice.pick(
-            ".".join(map(str, scene.rng.bytes(4))) + ".in-addr.arpa", ".".join(_hex(scene, 32)) + ".ip6.arpa"
-        )
-        for _ in start_s
+        scene.dice.pick(_octets(scene) + ".in-addr.arpa", ".".join(_hex(scene, 32)) + ".ip6.arpa") for _ in start_s
     ]
     look_up(scene, start_s, client, names, NO_SUCH_NAME, query_type=PTR)
 
@@ -140,9 +141,9 @@ def reputation_lookups(scene: Scene, plan: Plan) -> None:
     dice = scene.dice
     client, start_s = _asker(scene, plan)
     zone = dice.pick("avqs.mcafee.com", "s.sophosxl.net", "zen.spamhaus.org", f"bl.{_site(scene)}")
-    subject = dice.pick(lambda: _hex(scene, 40), lambda: ".".join(map(str, scene.rng.bytes(4))), lambda: _site(scene))
+    form = dice.pick(0, 1, 2)
     listed = dice.chances(dice.share(0.15, 1), len(start_s))
-    names = [f"{subject()}.{zone}" for _ in start_s]
+    names = [f"{(_hex(scene, 40), _octets(scene), _site(scene))[form]}.{zone}" for _ in start_s]
     look_up(scene, start_s, client, names, np.where(listed, RESOLVED, NO_SUCH_NAME), data=[b"\x7f\0\0\2"])
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from . import headers
 from .addresses import is_ipv4
 from .lan import Lan
-from .table import ARP, ICMP, ICMP6, TCP, UDP, Columns, expand, select
+from .table import ARP, CONSTANT, ICMP, ICMP6, RANDOM, TCP, UDP, Columns, expand, select
 
 EPOCH_S = 1_772_323_200  # 2026-03-01T00:00:00Z
 MIN_SNAPLEN = 96  # Every fixed header fits, so only options and payloads are ever cut.
@@ -17,6 +17,7 @@ MIN_SNAPLEN = 96  # Every fixed header fits, so only options and payloads are ev
 _MTU = 1500
 _FRAGMENT_BYTES = 1448  # A multiple of 8 that fits the MTU in both IP versions.
 _CHUNK_PACKETS = 1 << 16  # Keeps the temporary arrays in the cache.
+_FILLED_BYTES = 16
 _RECORD_BYTES, _ETHERNET_BYTES = 16, 14
 _FRAME = headers.layout(
     seconds="<u4", micros="<u4", captured="<u4", length="<u4", target=headers.MAC, source=headers.MAC, kind=">u2"
@@ -85,12 +86,21 @@ def _frames(packets: Columns, leads: NDArray[np.uint8], lan: Lan, snaplen: int) 
 
     skipped = np.maximum(packets["offset"] - packets["transport_bytes"], 0)
     payload_at = transport_at + packets["transport_bytes"] * first
+    _put_filling(out, payload_at, packets, first & (end - payload_at >= _FILLED_BYTES))
     lead_bytes = np.minimum(packets["lead_bytes"] - skipped, end - payload_at)
     rows = np.flatnonzero(lead_bytes > 0)
     for width in np.unique(lead_bytes[rows]):
         alike = rows[lead_bytes[rows] == width]
         _windows(out, width)[payload_at[alike]] = _windows(leads, width)[packets["lead_at"][alike] + skipped[alike]]
     return out
+
+
+def _put_filling(out: NDArray[np.uint8], at: NDArray[Any], packets: Columns, roomy: NDArray[Any]) -> None:
+    rows = np.flatnonzero(roomy & (packets["protocol"] == UDP) & (packets["filling"] != CONSTANT))
+    if len(rows):
+        noise = (packets["ident"][rows].astype(np.uint64) + 1) ** 2 * np.uint64(0x9E3779B97F4A7C15)
+        words = np.stack([noise * (packets["filling"][rows] == RANDOM), noise], axis=1)
+        _put(out, at[rows], words.astype(">u8").view(f"V{_FILLED_BYTES}")[:, 0])
 
 
 def _put_ip(

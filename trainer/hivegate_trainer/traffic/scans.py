@@ -159,7 +159,7 @@ def _sweep(scene: Scene, plan: Plan, port: int, client_port: int | None, inside:
     dice = scene.dice
     start_s = plan.times(dice.pick((0.3, 50), (10, 20_000)), dice.pick((15, 253), (200, 253), (250, 3000)))
     ends = between(scene, start_s, *_subnet(scene, plan, len(start_s), inside), port, client_port)
-    answered = plan.value("answered", dice.pick(0, dice.real(0.005, 0.15), dice.real(0.02, 0.7)))
+    answered = plan.value("answered", dice.pick(0, dice.real(0.005, 0.15), dice.real(0.02, 0.7), float(len(ends) > 60)))
     return ends, outcomes(scene, len(ends), answered, dice.pick(0, dice.real(0.01, 0.6)) if port else 0)
 
 
@@ -198,8 +198,8 @@ def tcp_sweep(scene: Scene, plan: Plan) -> Parties:
 def udp_sweep(scene: Scene, plan: Plan) -> Parties:
     dice = scene.dice
     ends, state = _sweep(scene, plan, plan.port(*_UDP_PORTS, odd=0.2), _raw_port(scene))
-    size = dice.pick(0, 1, 1) * dice.whole(4, 200)
-    probe_udp(scene, *_reached(scene, ends, state), size=size, reply_size=dice.whole(40, 500), tries=dice.whole(1, 2))
+    size = dice.pick(0, 1, 1) * dice.whole(4, 1200)
+    probe_udp(scene, *_reached(scene, ends, state), size=size, reply_size=dice.whole(40, 500), tries=dice.whole(1, 4))
     return ends.client, ends.server
 
 

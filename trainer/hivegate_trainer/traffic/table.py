@@ -11,6 +11,8 @@ from .dice import Ints
 ICMP, TCP, UDP, GRE, ESP, ICMP6 = 1, 6, 17, 47, 50, 58
 ARP = 256  # Beyond the IP protocol numbers.
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
+COUNTED, CONSTANT, RANDOM = range(3)
+"""How datagrams begin: with a header and a counter as protocols have, the same each time, or with noise."""
 
 COLUMNS = {
     "time_s": "f8",
@@ -26,6 +28,7 @@ COLUMNS = {
     "size": "i4",  # Payload bytes: the lead, then zeros.
     "lead_at": "i4",
     "lead_bytes": "i4",
+    "filling": "u1",  # Of a UDP payload with a short lead.
     "reply": "?",  # Sent by the side that did not start the exchange.
     "hostile": "?",
 }

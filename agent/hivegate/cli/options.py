@@ -1,0 +1,61 @@
+"""The options that several commands share, so that they mean the same in each."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hivegate.incidents.kinds import KINDS
+
+Kind = StrEnum("Kind", list(KINDS))  # type: ignore[misc]
+
+
+class Severity(StrEnum):
+    high = "high"
+    medium = "medium"
+    low = "low"
+    info = "info"
+
+
+class View(StrEnum):
+    netflow = "netflow"
+    features = "features"
+
+
+class Network(StrEnum):
+    flow = "flow"
+    names = "names"
+
+
+class Runtime(StrEnum):
+    onnx = "onnx"
+    tflite = "tflite"
+
+
+Captures = Annotated[
+    list[str], typer.Argument(metavar="CAPTURE...", help="pcap or pcapng files, plain or gzip; - is standard input.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, a line a record.")]
+BrokerUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Also publish to mqtt://[USER:PASSWORD@]HOST[:PORT] or mqtts://...")
+]
+Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model bundle to use instead of the shipped one.")]
+RuntimeName = Annotated[
+    Runtime | None,
+    typer.Option(
+        case_sensitive=False, help="What runs the models; tflite needs the extra of that name.  [default: onnx]"
+    ),
+]
+Gateway = Annotated[
+    str | None, typer.Option(metavar="NAME", help="This gateway's name in alerts and topics.  [default: the host name]")
+]
+Interfaces = Annotated[
+    list[str] | None, typer.Option("--interface", "-i", metavar="NAME", help="An interface to watch; may be repeated.")
+]
+ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The settings; see config.example.yaml.")]
+State = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The gateway's state.  [default: the service's, else your own]")
+]
+KindName = Annotated[Kind | None, typer.Option(case_sensitive=False, help="Only this kind of incident.")]
+Device = Annotated[str | None, typer.Option(metavar="NAME|MAC|ADDRESS", help="Only this device.")]

@@ -1,0 +1,22 @@
+"""What --config and --state mean, the same in every command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hivegate import places
+
+if TYPE_CHECKING:
+    from hivegate.config import Config
+
+
+def settings(path: Path | None) -> "Config":
+    from hivegate.config_file import load_config
+
+    return load_config(path)
+
+
+def state_folder(state: Path | None, config: Path | None) -> Path:
+    """The state to look at: the one named, or the service's, or this user's. As root, becomes the folder's owner."""
+    folder = state or (settings(config).state if config else None) or places.usual_state()
+    places.become_owner(folder)
+    return folder

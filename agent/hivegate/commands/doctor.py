@@ -1,0 +1,190 @@
+"""`hivegate doctor`: each thing that the sensor needs, and what it can really see, with a remedy for each fault."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import typer
+
+from hivegate import places
+from hivegate.broker import Broker
+from hivegate.capture.interfaces import candidates, interface_number
+from hivegate.capture.live import LiveCapture
+from hivegate.commands.context import settings
+from hivegate.config import Config
+from hivegate.daemon.health import Vitals
+from hivegate.errors import InputError
+from hivegate.incidents.trial import trial_alert
+from hivegate.outlets.mqtt import Errand, check_broker
+from hivegate.outlets.progress import progress
+from hivegate.sensor import Sensor
+from hivegate.sight import ENOUGH_FLOWS, PROBLEMS
+from hivegate.state.database import FILE, opened
+from hivegate.state.status import Problem, Status, ask, current_status
+from hivegate.text import plural
+from hivegate_models.errors import ModelError
+
+_Result = TypeVar("_Result")
+_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+
+
+class Check(NamedTuple):
+    check: str
+    result: str
+    message: str
+    remedy: str | None = None
+
+
+class _Report:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self.faults = 0
+
+    def add(self, check: Check) -> None:
+        self.faults += check.result == "fault"
+        if self._as_json:
+            print(json.dumps(check._asdict()), flush=True)
+        else:
+            text = "; ".join(filter(None, (check.message, check.remedy)))
+            typer.echo(f"{typer.style(f'{check.result:<8}', fg=_COLOURS[check.result])}{check.check:<16}{text}")
+
+    def attempt(
+        self, name: str, action: Callable[[], _Result], good: Callable[[_Result], str] | None
+    ) -> _Result | None:
+        try:
+            result = action()
+        except (InputError, ModelError) as error:
+            cause, _, remedy = str(error).rpartition("; ")
+            self.add(Check(name, "fault", cause or remedy, cause and remedy))
+            return None
+        if good:
+            self.add(Check(name, "ok", good(result)))
+        return result
+
+
+def doctor(
+    interfaces: Sequence[str],
+    *,
+    config: Path | None,
+    state: Path | None,
+    as_json: bool,
+    url: str | None,
+    seconds: float,
+    test_alert: bool,
+) -> None:
+    report = _Report(as_json)
+    path = config or (None if state else places.service_config())
+    chosen = (
+        report.attempt("configuration", lambda: settings(path), lambda _: str(path or "none; all defaults")) or Config()
+    )
+    broker = report.attempt("broker", lambda: chosen.mqtt.broker(url), None)
+    sensor = report.attempt(
+        "models",
+        lambda: Sensor(live=True, model=chosen.model, runtime=chosen.runtime, gateway=chosen.gateway),
+        lambda made: f"{' and '.join(made.models)} score their samples rightly in {chosen.runtime}",
+    )
+    gateway = sensor.gateway if sensor else "gateway"
+    if broker:
+        report.attempt("broker", lambda: check_broker(broker, gateway), lambda _: f"{broker} takes messages")
+    state = state or chosen.state or places.usual_state()
+    wanted = interfaces or chosen.interfaces
+    # A socket must be opened before root is given up, though a running daemon makes it needless.
+    capture = _open_capture(wanted)
+    places.become_owner(state)
+    status = report.attempt("state", lambda: _running_status(state), None)
+    if status and (not interfaces or list(interfaces) == status["interfaces"]):
+        report.add(Check("daemon", "ok", f"running, with permission to capture on {', '.join(status['interfaces'])}"))
+        checks = _sight(status["counts"], status["problems"])
+    else:
+        checks = _look(report, wanted, capture, sensor, seconds)
+    for check in checks:
+        report.add(check)
+    if not broker and not (status and status["broker"]) and not url and not chosen.mqtt.url:
+        report.add(
+            Check("broker", "warning", "none is set, so alerts stay on this machine", "set mqtt.url, or --broker")
+        )
+    if test_alert:
+        report.attempt("test alert", lambda: _send_test(state if status else None, broker, gateway), str)
+    if report.faults:
+        raise typer.Exit(1)
+
+
+def _open_capture(interfaces: Sequence[str]) -> LiveCapture | InputError:
+    try:
+        return LiveCapture(interfaces)
+    except InputError as error:
+        return error
+
+
+def _running_status(state: Path) -> Status | None:
+    if not state.exists() or (os.access(state, os.X_OK) and not (state / FILE).exists()):
+        return None
+    with opened(state) as database:
+        if not database.in_use:
+            return None
+        status = current_status(database)
+    if not status or status["health"] == "unresponsive":
+        raise InputError("the sensor that holds the state does not answer; check free disk space, and restart it")
+    return status
+
+
+def _look(
+    report: _Report, wanted: Sequence[str], capture: LiveCapture | InputError, sensor: Sensor | None, seconds: float
+) -> Iterator[Check]:
+    """Watch for a while, for want of a running daemon."""
+    if not wanted:
+        yield Check("interface", "fault", "none is set", f"name the LAN side with -i, from {candidates()}")
+    found = [report.attempt("interface", partial(interface_number, name), socket.if_indextoname) for name in wanted]
+    if not (wanted and all(found)):
+        return
+    if isinstance(capture, InputError):
+        yield Check("permission", "fault", *str(capture).split("; ", 1))
+    else:
+        yield Check("permission", "ok", "packets can be captured")
+        if sensor:
+            vitals = Vitals(capture, sensor.intake, sensor.sight, patience_s=seconds)
+            vitals.problems()
+            capture.start()
+            timer = threading.Timer(seconds, capture.stop)
+            timer.daemon = True
+            timer.start()
+            with progress(lambda: f"Watching for {seconds:g} s: {sensor.intake.decoder.frames:,} packets"):
+                for _ in sensor.watch(capture):
+                    pass
+            yield from _sight(sensor.counts, vitals.problems())
+
+
+def _sight(counts: dict[str, int], problems: list[Problem]) -> Iterator[Check]:
+    seen = ", ".join(plural(counts[f"{noun}s"], noun) for noun in ("packet", "flow", "device"))
+    if counts["flows"] >= ENOUGH_FLOWS:
+        yield Check("traffic", "ok", seen)
+    else:
+        yield Check(
+            "traffic", "warning", f"{seen}: too little to judge the placement", "use the network, and try again"
+        )
+    for problem in problems:
+        yield Check(
+            problem["code"],
+            "warning" if problem["code"] in PROBLEMS else "fault",
+            problem["message"],
+            problem["remedy"],
+        )
+
+
+def _send_test(state: Path | None, broker: Broker | None, gateway: str) -> str:
+    if state:
+        with opened(state) as database:
+            if ask(database, "test"):
+                return "the daemon has sent it to every outlet"
+    if not broker:
+        raise InputError("there is nowhere to send it; start the daemon, or give --broker")
+    errand = Errand(broker, gateway)
+    errand.send(trial_alert(gateway, time.time()))
+    errand.close()
+    return f"published on hivegate/{gateway}/alerts/test"

@@ -1,0 +1,1 @@
+"""The long-running sensor. Capture and detection never wait for anything in here."""

@@ -1,0 +1,279 @@
+"""The daemon's housekeeping thread. It alone touches the database and the outlets."""
+
+import json
+import logging
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from itertools import islice
+
+import psutil
+
+from hivegate.capture.live import LiveCapture
+from hivegate.config import Config
+from hivegate.daemon.courier import Courier, Unsaved
+from hivegate.daemon.health import Vitals
+from hivegate.daemon.notify import notify
+from hivegate.daemon.outlets import Outlets
+from hivegate.errors import InputError
+from hivegate.incidents.alerts import Alert, is_alert
+from hivegate.incidents.trial import trial_alert
+from hivegate.outlets.background import Outlet
+from hivegate.outlets.mqtt import PATIENCE_S
+from hivegate.recorder import Recorder
+from hivegate.sensor import Sensor
+from hivegate.state import alerts
+from hivegate.state.database import Database
+from hivegate.state.status import LastAlert, Problem, Status
+from hivegate.text import timestamp
+
+MAX_UNSAVED = 2000
+"""Events held in memory while the database cannot be written. Beyond it the oldest are counted and dropped."""
+TICK_S = 0.5
+_LEAST_PAUSE_S = 0.05  # So that a storm of alerts shares its writes to disk.
+_EVENTS_PER_WRITE = 200
+_STATUS_PERIOD_S = 2
+SAVE_PERIOD_S = 600
+"""Of the status and the devices. Alerts are saved at once."""
+_DEVICE_PRECISION_S = 3600
+_NEEDS_RESTART = ("gateway", "interfaces", "state", "model", "runtime")
+_log = logging.getLogger(__name__)
+
+
+class Keeper:
+    """`settings` reads the configuration anew, and `url` is the broker of the command line."""
+
+    def __init__(
+        self,
+        sensor: Sensor,
+        capture: LiveCapture,
+        database: Database,
+        output: Outlet,
+        settings: Callable[[], Config],
+        url: str | None,
+    ) -> None:
+        self._sensor, self._capture, self._database, self._settings, self._url = (
+            sensor,
+            capture,
+            database,
+            settings,
+            url,
+        )
+        self._config = settings()
+        self._recorder = Recorder(database, sensor, self._config)
+        self._vitals = Vitals(capture, sensor.intake, sensor.sight)
+        self._inbox: deque[Alert] = deque(maxlen=5 * MAX_UNSAVED)
+        self._unsaved: deque[Unsaved] = deque(maxlen=MAX_UNSAVED)
+        self._woken, self._stopping, self._reloading = threading.Event(), False, False
+        self._troubles: dict[str, Problem] = {}
+        self._told: set[str] = set()
+        self._alerts = self._dropped = 0
+        self._status_s = self._saved_s = float("-inf")
+        self._started, self._version, self._process = (
+            timestamp(time.time() * 1e6),
+            version("hivegate"),
+            psutil.Process(),
+        )
+        self._last_alert = next(
+            (_in_brief(alert) for _, alert in alerts.matching(database, alerts.Filter(), last=1)), None
+        )
+        self._outlets = Outlets(output, sensor.gateway, lambda: self.status, self._woken.set)
+        self.status = self._make_status()
+        self._outlets.apply(self._config, url)
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._fault: BaseException | None = None
+
+    def start(self) -> None:
+        if self._outlets.courier:
+            self._outlets.courier.connection.start()
+        self._thread.start()
+
+    def send(self, event: Alert) -> None:
+        self._dropped += len(self._inbox) == self._inbox.maxlen
+        self._inbox.append(event)
+        self._woken.set()
+
+    def reload(self) -> None:
+        """Safe in a signal handler."""
+        self._reloading = True
+
+    def stop(self) -> None:
+        """Save and deliver what is left. Raises whatever ended the thread early."""
+        self._stopping = True
+        self._woken.set()
+        self._thread.join()
+        self._outlets.close()
+        if self._fault:
+            raise self._fault
+
+    def _work(self) -> None:
+        try:
+            while not self._stopping:
+                self._step()
+                self._woken.wait(TICK_S)
+                time.sleep(_LEAST_PAUSE_S * self._woken.is_set())
+                self._woken.clear()
+            self._status_s = self._saved_s = float("-inf")
+            self._step()
+            if courier := self._outlets.courier:
+                self._drain(courier)
+                courier.send_status(self._make_status(), last=True)
+                self._dismiss(courier)
+        except BaseException as error:  # A dead worker ends the process.
+            self._fault = error
+            self._capture.stop()
+
+    def _step(self) -> None:
+        if self._reloading:
+            self._reloading = False
+            self._reload()
+        courier = self._outlets.courier
+        if courier:
+            courier.collect()
+        try:
+            self._use_database(courier)
+            self._troubles.pop("disk", None)
+        except sqlite3.Error as error:
+            cause, _, remedy = str(self._database.explain(error)).rpartition("; ")
+            self._troubles["disk"] = {"code": "disk", "message": cause[0].upper() + cause[1:], "remedy": remedy}
+            self._take_events(len(self._inbox))
+            if courier:
+                for item in self._unsaved:
+                    courier.send_unsaved(item)
+        if time.monotonic() - self._status_s >= _STATUS_PERIOD_S:
+            self._refresh_status()
+        if courier:
+            courier.send_status(self.status)
+
+    def _take_events(self, count: int) -> None:
+        for _ in range(min(count, len(self._inbox))):
+            event = self._inbox.popleft()
+            self._dropped += len(self._unsaved) == MAX_UNSAVED and not self._unsaved[0].delivered
+            self._unsaved.append(Unsaved(event))
+            self._status_s = float("-inf")
+            if is_alert(event):
+                self._alerts, self._last_alert = self._alerts + 1, _in_brief(event)
+            self._outlets.send(event)
+
+    def _use_database(self, courier: Courier | None) -> None:
+        database, delivered = self._database, courier.delivered if courier else []
+        self._recorder.load_rules()
+        requests = database.sql.execute("SELECT number, what FROM requests").fetchall()
+        if any(what == "test" for _, what in requests):
+            with database.writing():
+                database.sql.execute("UPDATE requests SET what = 'report'")
+            self._inbox.append(trial_alert(self._sensor.gateway, time.time()))
+        try:
+            while self._inbox or self._unsaved or delivered:
+                self._take_events(_EVENTS_PER_WRITE - len(self._unsaved))
+                batch = list(islice(self._unsaved, _EVENTS_PER_WRITE))
+                self._recorder.save_events(
+                    ((item.event, bool(courier) and not item.delivered) for item in batch), delivered
+                )
+                delivered.clear()
+                for _ in batch:
+                    self._unsaved.popleft()
+        finally:
+            if courier:
+                courier.send_stored(database)
+        if requests or time.monotonic() - self._saved_s >= SAVE_PERIOD_S:
+            self._troubles.pop("disk", None)
+            self._refresh_status()
+            precision_s = 1 if requests or self._stopping else _DEVICE_PRECISION_S
+            self._recorder.save_devices(precision_s, status=json.dumps(self.status))
+            self._saved_s = time.monotonic()
+            database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])
+
+    def _refresh_status(self) -> None:
+        self.status, self._status_s = self._make_status(), time.monotonic()
+        problems = {each["message"]: each["remedy"] for each in self.status["problems"] if each["code"] != "broker"}
+        for message in problems.keys() - self._told:
+            _log.warning("%s; %s", message, problems[message])
+        for message in self._told - problems.keys():
+            _log.info("No longer so: %s", message)
+        if problems.keys() != self._told:
+            self._told = set(problems)
+            notify(f"STATUS={next(iter(problems), 'Watching')}")
+
+    def _make_status(self) -> Status:
+        sensor, courier = self._sensor, self._outlets.courier
+        problems = [*self._vitals.problems(), *self._troubles.values(), *self._outlets.problems()]
+        try:
+            outbox = int(self._database.value("SELECT count(*) FROM outbox"))
+        except sqlite3.Error:
+            outbox = 0
+        counts = sensor.counts | {
+            "kernel drops": self._capture.dropped,
+            "alerts": self._alerts,
+            "outbox": outbox,
+            "alerts lost": self._dropped + self._recorder.lost,
+            "outlet drops": self._outlets.dropped,
+        }
+        return {
+            "timestamp": timestamp(time.time() * 1e6),
+            "gateway": sensor.gateway,
+            "version": self._version,
+            "started": self._started,
+            "interfaces": self._capture.interfaces,
+            "models": sensor.models,
+            "broker": str(courier.connection.broker) if courier else None,
+            "health": self._vitals.health(problems),
+            "problems": problems,
+            "open_incidents": sensor.open_incidents,
+            "last_alert": self._last_alert,
+            "memory_bytes": self._process.memory_info().rss,
+            "counts": {name.lower().replace("-", "").replace(" ", "_"): count for name, count in counts.items()},
+            "unread": sensor.intake.problems,
+        }
+
+    def _reload(self) -> None:
+        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            config = self._settings()
+            replaced = self._outlets.apply(config, self._url)
+        except InputError as error:
+            message = f"The new settings were refused, and the old ones stay: {error}"
+            self._troubles["settings"] = {"code": "settings", "message": message, "remedy": "then reload"}
+        else:
+            self._troubles.pop("settings", None)
+            self._recorder.configure(config)
+            if replaced:
+                self._dismiss(replaced)
+            if courier := self._outlets.courier:
+                courier.connection.start()
+            _log.info("Reloaded the settings")
+            if waiting := [name for name in _NEEDS_RESTART if getattr(config, name) != getattr(self._config, name)]:
+                message = f"The change of {', '.join(waiting)} is not in effect"
+                self._troubles["settings"] = {"code": "settings", "message": message, "remedy": "restart the sensor"}
+        self._status_s = self._saved_s = float("-inf")
+        notify("READY=1")
+
+    def _drain(self, courier: Courier) -> None:
+        deadline_s = time.monotonic() + PATIENCE_S
+        while courier.busy and time.monotonic() < deadline_s:
+            time.sleep(0.01)
+            self._step()
+
+    def _dismiss(self, courier: Courier) -> None:
+        courier.say_goodbye()
+        deadline_s = time.monotonic() + 1
+        while courier.busy and time.monotonic() < deadline_s:
+            time.sleep(0.01)
+            courier.collect()
+        courier.connection.close()
+        with suppress(sqlite3.Error):  # They would only be sent again.
+            self._recorder.save_events((), courier.delivered)
+
+
+def _in_brief(alert: Alert) -> LastAlert:
+    details = alert["hivegate"]
+    return {
+        "timestamp": alert["timestamp"],
+        "kind": details["kind"],
+        "severity": alert["alert"]["severity"],
+        "summary": details["summary"],
+    }

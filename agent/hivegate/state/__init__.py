@@ -1,0 +1,1 @@
+"""What a gateway keeps, in one SQLite database. The commands reach the daemon through it."""

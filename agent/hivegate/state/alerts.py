@@ -1,0 +1,77 @@
+"""Stored alerts, closings included, and the outbox."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from hivegate.state.database import Database
+
+if TYPE_CHECKING:
+    from hivegate.incidents.alerts import Alert
+
+
+class Filter(NamedTuple):
+    """What is None does not filter."""
+
+    kind: str | None = None
+    mac: str | None = None
+    address: str | None = None
+    since_s: float | None = None
+    severity: int | None = None
+
+
+_MATCHING = """
+    FROM alerts WHERE number > :after AND (:closings OR status != 'closed') AND (:kind IS NULL OR kind = :kind)
+    AND (:mac IS NULL OR mac = :mac) AND (:address IS NULL OR :address IN (src_ip, dest_ip))
+    AND (:since_s IS NULL OR time_s >= :since_s) AND (:severity IS NULL OR severity <= :severity)
+"""
+
+
+def add(database: Database, event: "Alert", running_s: float, *, undelivered: bool) -> None:
+    """Call it within a transaction. An event that is already there is left as it is."""
+    details = event["hivegate"]
+    added = database.sql.execute(
+        "INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            details["id"],
+            running_s,
+            datetime.fromisoformat(event["timestamp"]).timestamp(),
+            details["kind"],
+            details["status"],
+            event["alert"]["severity"],
+            event["src_ip"],
+            event["dest_ip"],
+            details["device"]["mac"],
+            json.dumps(event),
+        ),
+    )
+    if undelivered and added.rowcount:
+        database.sql.execute("INSERT INTO outbox VALUES (?)", (added.lastrowid,))
+
+
+def matching(
+    database: Database, wanted: Filter, *, after: int = 0, last: int | None = None, closings: bool = False
+) -> Iterator[tuple[int, "Alert"]]:
+    """Events with their numbers, in the order in which they were stored: all after a number, or only the last few."""
+    parameters = wanted._asdict() | {"after": after, "closings": closings, "last": last}
+    if last:
+        row = database.sql.execute(
+            f"SELECT number {_MATCHING} ORDER BY number DESC LIMIT 1 OFFSET :last", parameters
+        ).fetchone()
+        parameters["after"] = row[0] if row else after
+    # In pages, so that a reader whose output is paused does not keep the write-ahead log from being reused.
+    while rows := database.sql.execute(
+        f"SELECT number, record {_MATCHING} ORDER BY number LIMIT 500", parameters
+    ).fetchall():
+        yield from ((number, json.loads(record)) for number, record in rows)
+        parameters["after"] = rows[-1][0]
+
+
+def undelivered(database: Database, after: int, count: int) -> list[tuple[int, "Alert"]]:
+    query = "SELECT number, record FROM outbox JOIN alerts USING (number) WHERE number > ? ORDER BY number LIMIT ?"
+    return [(number, json.loads(record)) for number, record in database.sql.execute(query, (after, count))]
+
+
+def mark_delivered(database: Database, numbers: Iterable[int]) -> None:
+    database.sql.executemany("DELETE FROM outbox WHERE number = ?", ((number,) for number in numbers))

@@ -1,0 +1,157 @@
+"""The state folder: its database, the database's schema, and the lock that a sensor holds."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hivegate.errors import InputError
+
+FILE = "state.db"
+_BUSY_TIMEOUT_S = 5
+_APPLICATION_ID = 0x48495645
+
+MIGRATIONS = (
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE requests (number INTEGER PRIMARY KEY AUTOINCREMENT, what TEXT NOT NULL);
+    CREATE TABLE alerts (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kept_s REAL NOT NULL, time_s REAL NOT NULL,
+        kind TEXT NOT NULL, status TEXT NOT NULL, severity INTEGER NOT NULL, src_ip TEXT NOT NULL,
+        dest_ip TEXT NOT NULL, mac TEXT, record TEXT NOT NULL
+    );
+    CREATE TABLE outbox (number INTEGER PRIMARY KEY);
+    CREATE TABLE devices (
+        mac TEXT PRIMARY KEY, heard_name TEXT, given_name TEXT, router INTEGER NOT NULL, first_s REAL NOT NULL,
+        last_s REAL NOT NULL, kept_s REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE addresses (
+        address TEXT PRIMARY KEY, mac TEXT NOT NULL, last_s REAL NOT NULL, kept_s REAL NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TABLE rules (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, mac TEXT, network TEXT, peer TEXT, domain TEXT, kind TEXT,
+        expires_s REAL, note TEXT, made_s REAL NOT NULL
+    );
+    """,
+)
+"""Script N takes the schema from version N to N + 1. A released script never changes.
+
+`kept_s` is the gateway's running time, by which rows expire, so that a wrong clock deletes nothing. Other times are
+Unix seconds. The outbox holds the numbers of the alerts that the broker has not confirmed.
+"""
+
+
+class Database:
+    """One connection. Use it from one thread at a time."""
+
+    def __init__(self, folder: Path, *, create: bool) -> None:
+        self.folder = folder
+        self._lock: int | None = None
+        try:
+            if create:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (folder / FILE).exists():
+                if not create:
+                    raise InputError(
+                        f"{folder} holds no state yet; start `hivegate run`, or name its folder with --state"
+                    )
+                os.close(os.open(folder / FILE, os.O_CREAT | os.O_WRONLY, 0o600))
+            self.sql = sqlite3.connect(folder / FILE, _BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+            self.sql.row_factory = sqlite3.Row
+            self._prepare()
+        except OSError as error:
+            remedy = "run this with sudo" if isinstance(error, PermissionError) else "check the path and the disk"
+            raise InputError(f"the state in {folder} cannot be opened: {error.strerror}; {remedy}") from None
+        except sqlite3.Error as error:
+            raise self.explain(error) from None
+
+    def explain(self, error: sqlite3.Error) -> InputError:
+        damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        remedy = f"restore {FILE} from a backup, or move it away" if damaged else "check free space and permissions"
+        return InputError(f"the state in {self.folder} cannot be used: {error}; {remedy}")
+
+    def _prepare(self) -> None:
+        if self.value("PRAGMA application_id") != _APPLICATION_ID and self.value("SELECT count(*) FROM sqlite_master"):
+            raise InputError(f"{self.folder / FILE} belongs to another program; choose another folder for the state")
+        if self.value("PRAGMA user_version") > len(MIGRATIONS):
+            raise InputError(f"the state in {self.folder} was written by a newer Hivegate; upgrade this one")
+        if self.value("PRAGMA user_version") == 0:
+            self.sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        self.sql.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200;"
+            "PRAGMA journal_size_limit = 1000000; PRAGMA cache_size = -500; PRAGMA temp_store = MEMORY;"
+        )
+        if self.value("PRAGMA user_version") < len(MIGRATIONS):
+            with self.writing():
+                for script in MIGRATIONS[int(self.value("PRAGMA user_version")) :]:
+                    for statement in script.split(";"):
+                        self.sql.execute(statement)
+                self.sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                self.sql.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction, on disk when it ends."""
+        self.sql.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.sql.execute("COMMIT")
+        finally:
+            if self.sql.in_transaction:
+                self.sql.execute("ROLLBACK")
+
+    def value(self, query: str, *parameters: object) -> float:
+        """The one number that a query gives, or 0."""
+        row = self.sql.execute(query, parameters).fetchone()
+        return (row and row[0]) or 0
+
+    def fact(self, name: str) -> str | None:
+        row = self.sql.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return row and str(row[0])
+
+    def set_fact(self, name: str, value: str) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+    def lock(self) -> None:
+        """Become the one sensor of this state, until `close` or the end of the process."""
+        for _ in range(10):  # `in_use` holds the lock for an instant.
+            if (descriptor := self._try_lock(fcntl.LOCK_EX)) is not None:
+                self._lock = descriptor
+                return
+            time.sleep(0.02)
+        raise InputError(f"the state in {self.folder} is in use by a running sensor; stop it, or give another --state")
+
+    @property
+    def in_use(self) -> bool:
+        if (descriptor := self._try_lock(fcntl.LOCK_SH)) is not None:
+            os.close(descriptor)
+        return descriptor is None
+
+    def _try_lock(self, kind: int) -> int | None:
+        descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+    def close(self) -> None:
+        self.sql.close()
+        if self._lock is not None:
+            os.close(self._lock)
+
+
+@contextmanager
+def opened(folder: Path, *, create: bool = False) -> Iterator[Database]:
+    """For a command: a fault of the database becomes an InputError."""
+    database = Database(folder, create=create)
+    try:
+        yield database
+    except sqlite3.Error as error:
+        raise database.explain(error) from None
+    finally:
+        database.close()

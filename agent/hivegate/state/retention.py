@@ -1,0 +1,46 @@
+"""Keeping the database within its age and size."""
+
+from hivegate.state.database import Database
+
+MAX_DEVICES = 20_000
+MAX_ADDRESSES = 60_000
+_LOG_BYTES = 1_200_000  # The write-ahead log and its index.
+_DEVICE_BYTES = 120
+
+
+def running_s(database: Database) -> float:
+    """How long sensors have run on this state, as last saved."""
+    latest_s = database.value("SELECT kept_s FROM alerts ORDER BY number DESC LIMIT 1")
+    return max(float(database.fact("running_s") or 0), latest_s)
+
+
+def _used_bytes(database: Database) -> float:
+    pages = database.value("PRAGMA page_count") - database.value("PRAGMA freelist_count")
+    return pages * database.value("PRAGMA page_size")
+
+
+def expire(database: Database, oldest_s: float, max_bytes: int) -> None:
+    """Forget what was kept before a running time. Devices may take a quarter of the size. Call it in a transaction."""
+    database.sql.execute("DELETE FROM alerts WHERE kept_s < ? AND number NOT IN outbox", (oldest_s,))
+    for table, key, most in (("devices", "mac", MAX_DEVICES), ("addresses", "address", MAX_ADDRESSES)):
+        newest = f"SELECT {key} FROM {table} ORDER BY kept_s DESC LIMIT -1 OFFSET ?"
+        room = min(most, max_bytes // 8 // _DEVICE_BYTES)
+        database.sql.execute(f"DELETE FROM {table} WHERE kept_s < ? OR {key} IN ({newest})", (oldest_s, room))
+
+
+def make_room(database: Database, max_bytes: int) -> int:
+    """Drop the oldest alerts until the files fit. Returns how many were undelivered. Call it in a transaction."""
+    lost = 0
+    oldest = "DELETE FROM alerts WHERE number IN (SELECT number FROM alerts {} ORDER BY number LIMIT 50)"
+    while _used_bytes(database) > (max_bytes - _LOG_BYTES) * 0.9:
+        if not database.sql.execute(oldest.format("WHERE number NOT IN outbox")).rowcount:
+            if not database.sql.execute(oldest.format("")).rowcount:
+                break
+            lost += database.sql.execute(
+                "DELETE FROM outbox WHERE number < coalesce((SELECT min(number) FROM alerts), 1 << 62)"
+            ).rowcount
+    while database.value("PRAGMA page_count") * database.value("PRAGMA page_size") > max_bytes - _LOG_BYTES:
+        if not database.value("PRAGMA freelist_count"):
+            break
+        database.sql.execute("PRAGMA incremental_vacuum(256)").fetchall()
+    return lost

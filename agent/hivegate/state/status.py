@@ -1,0 +1,78 @@
+"""The daemon's status, and the requests by which a command gets a fresh one."""
+
+import json
+import sqlite3
+import time
+from typing import Literal, TypeAlias, TypedDict, cast, get_args
+
+from hivegate.state.database import Database
+
+Health: TypeAlias = Literal["ok", "starting", "blind", "dropping", "degraded", "stopped", "unresponsive"]
+"""The last two are given by a command, about a daemon that cannot speak for itself."""
+HEALTHS = get_args(Health)[:5]
+LEVELS = frozenset(("devices", "outbox"))
+"""The counts that can fall. The others only rise while the daemon runs."""
+Request: TypeAlias = Literal["report", "test"]
+_PATIENCE_S = 5
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+    remedy: str
+
+
+class LastAlert(TypedDict):
+    timestamp: str
+    kind: str
+    severity: int
+    summary: str
+
+
+class Status(TypedDict):
+    timestamp: str
+    gateway: str
+    version: str
+    started: str
+    interfaces: list[str]
+    models: list[str]
+    broker: str | None
+    health: Health
+    problems: list[Problem]
+    open_incidents: int
+    last_alert: LastAlert | None
+    memory_bytes: int
+    counts: dict[str, int]
+    unread: dict[str, int]
+
+
+def ask(database: Database, what: Request) -> bool:
+    """Whether the running daemon carried out the request. It then has saved its status and devices too."""
+    if not database.in_use:
+        return False
+    try:
+        number = database.sql.execute("INSERT INTO requests VALUES (NULL, ?)", (what,)).lastrowid
+        for _ in range(_PATIENCE_S * 50):
+            time.sleep(0.02)
+            if not database.value("SELECT count(*) FROM requests WHERE number = ?", number):
+                return True
+        database.sql.execute("DELETE FROM requests WHERE number = ?", (number,))
+    except sqlite3.OperationalError:
+        pass  # The disk is full or read-only; what was saved can still be read.
+    return False
+
+
+def current_status(database: Database) -> Status | None:
+    """None if no daemon has ever run on this state."""
+    answered = ask(database, "report")
+    if not (saved := database.fact("status")):
+        return None
+    status = cast(Status, json.loads(saved))
+    if not answered:
+        status["health"] = "unresponsive" if database.in_use else "stopped"
+        message, remedy = {
+            "stopped": ("The sensor is not running", "start it with `systemctl start hivegate` or `hivegate run`"),
+            "unresponsive": ("The sensor does not answer", "check free disk space and `journalctl -u hivegate`"),
+        }[status["health"]]
+        status["problems"] = [{"code": status["health"], "message": message, "remedy": remedy}]
+    return status
