@@ -24,6 +24,7 @@ blueprint:
             - {value: "1", label: "High: floods, password guessing and malware on your own devices"}
             - {value: "2", label: "Medium: also scans by your own devices, and attacks from outside"}
             - {value: "3", label: "Low: also scans from outside"}
+            - {value: "4", label: "Info: also the daily summary of unanswered scans"}
     notify:
       name: Actions
       description: What to do. The variables `title` and `message` hold the text.

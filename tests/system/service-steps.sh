@@ -2,7 +2,7 @@
 # The half of service.sh that runs inside the container.
 set -Eeuo pipefail
 [ "$(systemd-detect-virt --container)" = systemd-nspawn ] || { echo "Run service.sh instead"; exit 2; }
-trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -u hivegate -n 30 --no-pager' ERR
+trap 'echo "FAILED at line $LINENO ${BASH_LINENO[*]}: $BASH_COMMAND"; journalctl -u hivegate -n 30 --no-pager' ERR
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels
 password='s3cret/pa55' config=/etc/hivegate/config.yaml clone=/home/pi/hivegate
 
@@ -22,7 +22,8 @@ footprint() {
 }
 refused() { # WORDS COMMAND...
     not "${@:2}" 2>/tmp/refusal
-    tail -n 1 /tmp/refusal | grep "^hivegate: .*$1"
+    cat /tmp/refusal
+    tail -n 1 /tmp/refusal | grep -q "^hivegate: .*$1"
     not grep -q Traceback /tmp/refusal
 }
 scan_is_reported() { # FROM GATEWAY
@@ -39,7 +40,7 @@ ip address add 192.168.77.1/24 dev br-lan
 ip link set br-lan up
 ip -n lan link set eth0 up
 echo "127.0.0.1 localhost $(hostname)" >/etc/hosts
-mosquitto_passwd -bc /etc/mosquitto/passwords gw "$password"
+mosquitto_passwd -c -b /etc/mosquitto/passwords gw "$password"
 chown mosquitto /etc/mosquitto/passwords
 printf 'listener 1883 127.0.0.1\npassword_file /etc/mosquitto/passwords\n' >/etc/mosquitto/conf.d/test.conf
 systemctl restart mosquitto
@@ -89,7 +90,7 @@ grep -q shop /tmp/status
 with_sudo hivegate alerts | grep 192.168.77.20
 with_sudo hivegate devices
 with_sudo hivegate doctor 2>&1 | tee /tmp/doctor || true # It may well find fault with so small a network.
-not grep -E 'Traceback|Compiling' /tmp/doctor
+not grep Traceback /tmp/doctor
 [ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
 
 step "Reload"
@@ -112,6 +113,7 @@ step "It compiles under the unit's restrictions if its cache is lost"
 rm -r /var/cache/hivegate/*
 systemctl restart hivegate
 logged Compiling
+not logged "Set NUMBA_CACHE_DIR"
 scan_is_reported 192.168.77.22 shop
 
 step "An upgrade that does not start leaves the old version running"

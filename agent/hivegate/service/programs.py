@@ -25,6 +25,6 @@ def run(*command: str | Path, doing: str, remedy: str = "mend that, and run this
         raise InputError(f"{doing} failed: {command[0]}: {error.strerror}; {remedy}") from None
     if result.returncode:
         lines = (result.stderr.strip() or result.stdout.strip() or f"exit status {result.returncode}").splitlines()
-        cause = next((line for line in lines if line.startswith("ERROR: ")), lines[-1])  # pip's first is its best.
-        raise InputError(f"{doing} failed: {cause.removeprefix('ERROR: ').strip()[:300].rstrip('.')}; {remedy}")
+        cause = next((line for line in lines if "ERROR: " in line), lines[-1])  # pip's first is its best.
+        raise InputError(f"{doing} failed: {cause.strip().removeprefix('ERROR: ')[:300].rstrip('.')}; {remedy}")
     return str(result.stdout)

@@ -46,7 +46,7 @@ def _property(name: str) -> str:
 def _last_words(since: float) -> str:
     with suppress(InputError):
         run("journalctl", "--sync", doing="reading the journal")
-        query = ("--quiet", "--output=cat", "--lines=1", f"--since=@{since:.6f}", f"--identifier={UNIT.stem}")
+        query = ("--quiet", "--output=cat", f"--since=@{since:.6f}", f"--identifier={UNIT.stem}")
         if words := run("journalctl", *query, doing="reading the journal").strip():
             return words.splitlines()[-1].removeprefix("hivegate: ")
     return f"systemd says {_property('Result')}"
