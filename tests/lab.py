@@ -91,11 +91,14 @@ class Lab:
         wait_for(lambda: " running" in broker.log())
         return broker
 
+    def kill(self, process):
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
     def close(self):
         for process in self._processes:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            self.kill(process)
         for host in self._hosts:
             subprocess.run(["ip", "netns", "delete", host.name], check=True)
 
@@ -105,7 +108,23 @@ class Listener:
 
     def __init__(self, host, *options):
         self._process = host.start(
-            ["stdbuf", "-oL", "mosquitto_sub", "-d", "-h", "127.0.0.1", "-v", "-q", "1", "-c", "-i", "listener", "-t", "#", *options]
+            [
+                "stdbuf",
+                "-oL",
+                "mosquitto_sub",
+                "-d",
+                "-h",
+                "127.0.0.1",
+                "-v",
+                "-q",
+                "1",
+                "-c",
+                "-i",
+                "listener",
+                "-t",
+                "#",
+                *options,
+            ]
         )
         wait_for(lambda: "SUBACK" in self._process.output())
 

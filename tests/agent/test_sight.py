@@ -1,8 +1,8 @@
 from io import BytesIO
 
 import pytest
-from craft import pcap, timed_frames
 
+from craft import pcap, timed_frames
 from hivegate.capture.files import CaptureFiles
 from hivegate.sensor import Sensor
 from hivegate_trainer.traffic import LOOKALIKES, Scene

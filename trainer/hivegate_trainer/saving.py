@@ -1,6 +1,7 @@
 """Turns a trained network into a bundle."""
 
 import math
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.manifest import Manifest
 from hivegate_trainer.export import onnx
 from hivegate_trainer.export.graph import Value
@@ -18,7 +19,12 @@ _SAMPLES_PER_CLASS = 16
 
 
 def save_bundle(
-    path: Path | str, manifest: Manifest, network: Network, source: Value, calibration: NDArray[Any]
+    path: Path | str,
+    manifest: Manifest,
+    network: Network,
+    source: Value,
+    calibration: NDArray[Any],
+    more: Mapping[str, Arrays] | None = None,
 ) -> Bundle:
     """Quantise the network for inputs like `calibration`, some of which become the bundle's samples.
 
@@ -33,7 +39,7 @@ def save_bundle(
     scores = network.predict(calibration)
     chosen = _clear_cases(scores)
     samples = {"inputs": calibration[chosen], "scores": scores[chosen]}
-    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples})
+    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples, **(more or {})})
 
 
 def _clear_cases(scores: NDArray[np.float32]) -> NDArray[np.intp]:

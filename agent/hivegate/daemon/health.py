@@ -24,6 +24,7 @@ class Vitals:
         self._packets = self._dropped = 0
         self._blind_at_s, self._dropping_until_s = time.monotonic() + patience_s, 0.0
         self._addresses_until_s = 0.0
+        self._dark_s: dict[str, float] = {}
 
     def problems(self) -> list[Problem]:
         now_s, capture, packets = time.monotonic(), self._capture, self._intake.decoder.packets
@@ -34,6 +35,11 @@ class Vitals:
         if capture.dropped != self._dropped:
             self._dropped, self._dropping_until_s = capture.dropped, now_s + DROPPING_S
         links = psutil.net_if_stats()
+        # The kernel reports a carrier up to a second late, so its absence counts only once it has lasted.
+        self._dark_s = {name: self._dark_s.get(name, now_s) for name, link in links.items() if not link.isup}
+        down = {
+            name for name, since_s in self._dark_s.items() if now_s - since_s > 1.5 or "up" not in links[name].flags
+        }
         found = [
             (
                 "interface_down",
@@ -41,7 +47,7 @@ class Vitals:
                 "check the cable and `ip link`",
             )
             for name in capture.interfaces
-            if name not in links or not links[name].isup
+            if name not in links or name in down
         ]
         if now_s >= self._blind_at_s and not found:
             found.append(

@@ -39,7 +39,7 @@ _EVENTS_PER_WRITE = 200
 _STATUS_PERIOD_S = 2
 SAVE_PERIOD_S = 600
 """Of the status and the devices. Alerts are saved at once."""
-_DEVICE_PRECISION_S = 3600
+DEVICE_PRECISION_S = 3600
 _NEEDS_RESTART = ("gateway", "interfaces", "state", "model", "runtime")
 _log = logging.getLogger(__name__)
 
@@ -183,7 +183,7 @@ class Keeper:
         if requests or time.monotonic() - self._saved_s >= SAVE_PERIOD_S:
             self._troubles.pop("disk", None)
             self._refresh_status()
-            precision_s = 1 if requests or self._stopping else _DEVICE_PRECISION_S
+            precision_s = 1 if requests or self._stopping else DEVICE_PRECISION_S
             self._recorder.save_devices(precision_s, status=json.dumps(self.status))
             self._saved_s = time.monotonic()
             database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])

@@ -57,7 +57,18 @@ def _words(*prefixes: bytes) -> tuple[int, ...]:
 _BANNERS = _words(b"SSH-", b"220 ", b"220-", b"RFB ", b"+OK ", b"* OK")
 _DENIALS = _words(b"530 ", b"535 ", b"535-", b"-ERR", b"\x20\x02\x00\x04", b"\x20\x02\x00\x05")  # The last: MQTT.
 _HTTP, _RTSP, _UNAUTHORISED = _words(b"HTTP", b"RTSP", b" 401")
+_TELNET_DENIALS = _words(b"Logi", b"\r\nLo", b"\nLog", b"\r\n\r\n")
+_INCORRECT, _FAILED = _words(b"n inco", b"n fail")
 _MQTT5_DENIALS = _words(b"\x20\x00\x00\x86", b"\x20\x00\x00\x87")
+
+
+@inner
+def _says_incorrect(data: Bytes, at: int, end: int) -> bool:
+    """`Login incorrect` or `Login failed`, after up to two line breaks."""
+    found = False
+    for start in range(at + 4, min(at + 9, end - 7)):
+        found |= be64(data, start) >> 16 in (_INCORRECT, _FAILED)
+    return found
 
 
 @inner
@@ -68,6 +79,7 @@ def _sniff(data: Bytes, at: int, end: int, packet: Record) -> None:
         packet.marks |= BANNER
     elif (
         head in _DENIALS
+        or (head in _TELNET_DENIALS and _says_incorrect(data, at, end))
         or (packet.payload_length < 8 and head & 0xFF00FFFF in _MQTT5_DENIALS)
         or (head in (_HTTP, _RTSP) and at + 12 <= end and be32(data, at + 8) == _UNAUTHORISED)
     ):

@@ -16,6 +16,7 @@ from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE
 from hivegate.meter.rows import Reading
 from hivegate.meter.table import NEVER
 from hivegate.text import plural, printable, span
+from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import DGA, DNS_TUNNEL
 
@@ -127,6 +128,7 @@ def _clues(lookup: Record) -> Iterator[_Clue]:
 class NameDetector:
     def __init__(self, register: Register, scorer: NameScorer) -> None:
         self._register, self._scorer = register, scorer
+        self._known = KnownDomains(scorer.bundle)
         self._scores: dict[bytes, list[float]] = {}
         self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _LIMITS}
         self._cases: dict[tuple[str, bytes], _Case] = {}
@@ -163,7 +165,10 @@ class NameDetector:
     def _weigh(self, now_us: int, clue: _Clue, score: float) -> None:
         lookup, (threshold, fade_s) = clue.lookup, _LIMITS[clue.kind]
         if clue.kind == "dga":
-            weight = name_weights.dga_weight(clue.subject, not clue.detail, score)
+            successes = int(lookup["successes"]) / int(lookup["failures"])
+            weight = name_weights.dga_weight(
+                clue.subject, not clue.detail, clue.subject in self._known, score, successes
+            )
         else:
             zone = name_weights.ZoneCounts(*lookup["zone"].item())
             weight = name_weights.tunnel_weight(clue.detail, int(lookup["type"]), score >= _ENCODED_SCORE, zone)

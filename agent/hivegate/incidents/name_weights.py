@@ -15,7 +15,8 @@ TUNNEL_THRESHOLD = 12.0
 TUNNEL_FADE_S = 900
 
 # A score's log-odds: at the first a failing domain counts neither way, and at the second it counts in full.
-_NEUTRAL_LOG_ODDS, _CERTAIN_LOG_ODDS = -2.5, 2.5
+_NEUTRAL_LOG_ODDS, _CERTAIN_LOG_ODDS = -2.0, 2.5
+_RUN_WEIGHT = 0.4
 _ORDINARY_TYPES = frozenset((1, 2, 6, 12, 28, 43, 48, 64, 65))  # Addresses, and what resolvers ask to find them.
 _BULKY_ANSWER_BYTES = 150
 
@@ -44,14 +45,20 @@ def failing_domain(name: bytes) -> tuple[bytes, bool]:
     return domain, subdomain in (b"", b"www")
 
 
-def dga_weight(domain: bytes, bare: bool, score: float) -> float:
-    """Real domains fail too, behind an ad blocker or a broken resolver, so those that look real count against."""
+def dga_weight(domain: bytes, bare: bool, known: bool, score: float, successes: float) -> float:
+    """`successes` is how many of the device's look-ups resolved for each that failed, just before this one."""
+    if known:  # Real domains fail too, behind an ad blocker or a broken resolver.
+        return -1.0 if bare else 0.0
     log_odds = math.log((score + 1e-6) / (1 + 1e-6 - score))
-    weight = min(max((log_odds - _NEUTRAL_LOG_ODDS) / (_CERTAIN_LOG_ODDS - _NEUTRAL_LOG_ODDS), -0.5), 1.0)
+    by_score = min((log_odds - _NEUTRAL_LOG_ODDS) / (_CERTAIN_LOG_ODDS - _NEUTRAL_LOG_ODDS), 1.0)
+    if not bare:  # Generators seldom add a host; advertisers nearly always do.
+        return max(by_score - 0.2, 0.0)
+    # Names made of words look real, and show only as one failure after another.
+    weight = max(by_score, _RUN_WEIGHT - 2 * _RUN_WEIGHT * min(successes, 1.0))
     label, _, suffix = domain.partition(b".")
     if _BROWSER_PROBE.fullmatch(label) and b"." not in suffix and suffix not in top_level_domains():
-        return min(weight, 0.5)  # As a browser's probe looks under a private search suffix.
-    return weight if bare else max(weight - 0.5, 0.0)  # Generators seldom add a host; advertisers nearly always do.
+        return min(weight, 0.35)  # As a browser's probe looks under a private search suffix.
+    return weight
 
 
 def tunnel_parts(name: bytes) -> tuple[bytes, bytes]:

@@ -40,7 +40,9 @@ ZONE_COUNTS = record(
 )
 """One client's dealings with a zone, since it last left the zone alone for FORGOTTEN_US."""
 _ZONE_ENTRY = record(last_us="i8", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=_ALLOWANCE)
-_CLIENT = record(first_us="i8", failures="i8", told_failures="i8", for_failures=_ALLOWANCE, for_zones=_ALLOWANCE)
+_CLIENT = record(
+    first_us="i8", failures="i8", told_failures="i8", successes="i8", for_failures=_ALLOWANCE, for_zones=_ALLOWANCE
+)
 _SEEN = record(time_us="i8", forwarded="?", replied="?")
 _RELAY = record(digest="i8", time_us="i8", client="i8", server="i8")
 
@@ -51,6 +53,7 @@ LOOKUP = record(
     names="i4",  # How many look-ups this one stands for, and the bytes under their zone.
     name_bytes="i4",
     failures="i4",  # How many failed look-ups it stands for.
+    successes="i4",  # The client's look-ups that resolved since the last failure that was handed on.
     zone=ZONE_COUNTS,
     name=NAME,
 )
@@ -151,6 +154,8 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
     if seen.forwarded or not (first or settled):
         return False
     out.why = 0
+    if settled and message.code == 0:
+        _client(table, who, now_us).successes += 1
     if message.under_zone:
         zone = _zone(table, slots.mix(key, who, message.zone_digest), now_us)
         counts = zone.counts
@@ -175,7 +180,7 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
         client.failures += 1
         if _sample(table, client, client.for_failures, _FAILURES, now_us):
             out.why, out.failures = out.why | FAILED, client.failures - client.told_failures
-            client.told_failures = client.failures
+            out.successes, client.successes, client.told_failures = min(client.successes, 1 << 30), 0, client.failures
     return bool(out.why)
 
 

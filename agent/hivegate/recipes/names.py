@@ -77,7 +77,14 @@ def build_names(
         "training_texts": {name: sum(len(g.weights) for g in groups if g.label == n) for n, name in enumerate(CLASSES)},
     }
     thresholds = dict.fromkeys(CLASSES[DGA:], _threshold(network, _benign_names(lists, "validation")))
-    return save_name_bundle(out, network, thresholds=thresholds, samples=_samples(seed), figures=figures)
+    return save_name_bundle(
+        out, network, thresholds=thresholds, samples=_samples(seed), known=known_domains(lists), figures=figures
+    )
+
+
+def known_domains(lists: NameLists) -> set[bytes]:
+    """From every part of the benign lists: the filter is not learned, and no score depends on it."""
+    return {split(name)[1] for source, names in lists.benign.items() if source not in NON_COMMERCIAL for name in names}
 
 
 def _groups(lists: NameLists, leave_out: Collection[str], count: int, rng: random.Random) -> Iterator[_Group]:

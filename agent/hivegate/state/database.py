@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hivegate.errors import InputError
@@ -61,7 +61,10 @@ class Database:
                 os.close(os.open(folder / FILE, os.O_CREAT | os.O_WRONLY, 0o600))
             self.sql = sqlite3.connect(folder / FILE, _BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
             self.sql.row_factory = sqlite3.Row
-            self._prepare()
+            with ExitStack() as on_failure:
+                on_failure.callback(self.sql.close)
+                self._prepare()
+                on_failure.pop_all()
         except OSError as error:
             remedy = "run this with sudo" if isinstance(error, PermissionError) else "check the path and the disk"
             raise InputError(f"the state in {folder} cannot be opened: {error.strerror}; {remedy}") from None

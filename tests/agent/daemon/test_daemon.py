@@ -9,24 +9,39 @@ import sys
 import time
 
 import pytest
-from lab import Listener
 from prometheus_client.parser import text_string_to_metric_families
-from tools import HIVEGATE, hivegate, json_lines, need, wait_for
 
 from hivegate.outlets.home_assistant import discovery
 from hivegate.state import alerts
 from hivegate.state.database import opened
+from lab import Listener
+from tools import HIVEGATE, hivegate, json_lines, need, wait_for
 
 BROKER = ("--broker", "mqtt://127.0.0.1")
-# Each source scans 40 ports of the server, by raw socket.
+# Each source, from 10.77.1.1 up, sends a FIN to 40 ports of one of the server's spare addresses.
 SCANS = """
-import socket, struct, sys
+import os, socket, struct, sys
 raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
 raw.bind(("eth0", 0))
 for source in range(int(sys.argv[1]), int(sys.argv[2])):
+    ends = bytes([10, 77, 1 + source // 250, 1 + source % 250, 10, 77, 9, 1 + source % 250])
     for port in range(1, 41):
-        ip = struct.pack(">BxHHxxBBxx4B4B", 0x45, 40, port, 64, 6, 10, 77, 1 + source // 250, 1 + source % 250, 10, 77, 0, 1)
-        raw.send(b"\\2" * 10 + source.to_bytes(2) + b"\\x08\\0" + ip + struct.pack(">HH8xBB6x", 40000, port, 0x50, 1))
+        ip = struct.pack(">BxHHxxBBxx", 0x45, 40, port, 64, 6) + ends
+        tcp = struct.pack(">HH8xBB6x", 20000 + os.getpid() % 40000, port, 0x50, 1)
+        raw.send(b"\\2" * 10 + source.to_bytes(2) + b"\\x08\\0" + ip + tcp)
+"""
+NOT_A_BROKER = """
+import socket
+connection = socket.create_server(("127.0.0.1", 1883)).accept()[0]
+connection.recv(99)
+connection.send(bytes.fromhex("20020000 30030001ff 900178"))  # Accepted; then a topic that is not text, and worse.
+connection.recv(99)
+"""
+FETCH_METRICS = """
+import http.client
+connection = http.client.HTTPConnection("127.0.0.1", 9377)
+connection.request("GET", "/metrics")
+print(connection.getresponse().read().decode())
 """
 
 
@@ -105,8 +120,7 @@ def test_with_a_full_disk_alerts_still_go_out_and_are_stored_later(lab, pair, se
 
 
 def test_delivery_resumes_after_something_that_is_not_a_broker(lab, pair, server):
-    talk = "import socket; s = socket.create_server(('127.0.0.1', 1883)); c = s.accept()[0]; c.recv(99); c.send(b' \\2\\0\\0' b'0\\3\\0\\1\\xff' b'\\x90\\1x'); c.recv(99)"
-    impostor = server.serve([sys.executable, "-c", talk], 1883)
+    impostor = server.serve([sys.executable, "-c", NOT_A_BROKER], 1883)
     server.watch("-i", "eth0", *BROKER)
     impostor.wait(30)
     lab.mosquitto(1883, host=server)
@@ -120,11 +134,18 @@ def test_tls_is_verified_and_a_client_certificate_and_password_are_used(lab, ser
     folder = lab.folder
     for name in ("broker", "client", "other"):
         request = f"req -x509 -newkey ed25519 -nodes -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run(["openssl", *request.split(), "-keyout", f"{name}.key", "-out", f"{name}.pem"], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            ["openssl", *request.split(), "-keyout", f"{name}.key", "-out", f"{name}.pem"],
+            cwd=folder,
+            check=True,
+            capture_output=True,
+        )
     subprocess.run(["mosquitto_passwd", "-c", "-b", folder / "users", "gate", "s3cret"], check=True)
     (folder / "password").write_text("s3cret\n")
     files = {"cafile": "client.pem", "certfile": "broker.pem", "keyfile": "broker.key", "password_file": "users"}
-    lab.mosquitto(8883, "require_certificate true", *(f"{key} {folder / file}" for key, file in files.items()), host=server)
+    lab.mosquitto(
+        8883, "require_certificate true", *(f"{key} {folder / file}" for key, file in files.items()), host=server
+    )
     login = "mqtt:\n  url: mqtts://127.0.0.1\n  username: gate\n  password_file: password\n"
     certificate = "  cert_file: client.pem\n  key_file: client.key\n"
     config = folder / "config.yaml"
@@ -156,7 +177,9 @@ def test_reloading_adds_outlets_and_a_bad_file_keeps_the_old_settings(lab, pair)
     config, eve = lab.folder / "config.yaml", lab.folder / "eve.json"
     config.write_text("interfaces: [eth0]\n")
     daemon = server.watch("--config", config)
-    config.write_text("interfaces: [eth0]\neve:\n  file: eve.json\nmetrics:\n  listen: 9377\ndevices:\n  02:02:02:02:00:00: till\n")
+    config.write_text(
+        "interfaces: [eth0]\neve:\n  file: eve.json\nmetrics:\n  listen: 9377\ndevices:\n  02:02:02:02:00:00: till\n"
+    )
     daemon.send_signal(signal.SIGHUP)
     wait_for(lambda: "Reloaded" in daemon.log())
     scan(client)
@@ -165,14 +188,15 @@ def test_reloading_adds_outlets_and_a_bad_file_keeps_the_old_settings(lab, pair)
 
     config.write_text("eve:\n  flie: other.json\n")
     daemon.send_signal(signal.SIGHUP)
-    assert "line 2: eve.flie is not a setting; did you mean file?" in wait_for(lambda: problems(lab.state).get("settings"))
+    assert "line 2: eve.flie is not a setting; did you mean file?" in wait_for(
+        lambda: problems(lab.state).get("settings")
+    )
     scan(client, 1)
     wait_for(lambda: eve.exists() and eve.read_text() and len(daemon.alerts()) == 2)
     assert json_lines(rotated.read_text() + eve.read_text()) == daemon.alerts()
     assert daemon.alerts()[0]["hivegate"]["device"]["name"] == "till"
 
-    fetch = "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9377); c.request('GET', '/metrics'); print(c.getresponse().read().decode())"
-    families = text_string_to_metric_families(server.run([sys.executable, "-c", fetch]))
+    families = text_string_to_metric_families(server.run([sys.executable, "-c", FETCH_METRICS]))
     samples = {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
     assert (samples["hivegate_alerts_total",], samples["hivegate_health", "degraded"]) == (2, 1)
 
@@ -237,7 +261,10 @@ def doctor(host, *options):
 
 
 def test_the_doctor_names_each_fault(server):
-    assert doctor(server, "-i", "eth9", *BROKER) == (1, {"configuration": "ok", "models": "ok", "broker": "fault", "interface": "fault"})
+    assert doctor(server, "-i", "eth9", *BROKER) == (
+        1,
+        {"configuration": "ok", "models": "ok", "broker": "fault", "interface": "fault"},
+    )
     code, results = doctor(server, "-i", "eth0", "--seconds", "1")
     assert (code, results["permission"], results["no_traffic"], results["broker"]) == (1, "ok", "fault", "warning")
 
@@ -248,7 +275,9 @@ def test_the_doctor_asks_a_running_daemon_and_sends_a_test_alert_through_it(lab,
     daemon = server.watch("-i", "eth0", *BROKER)
     server.serve([sys.executable, "-m", "http.server", "-b", "10.77.0.1", "-d", lab.folder], 8000)
     for _ in range(4):
-        pair[0].run([sys.executable, "-c", "import socket; [socket.create_connection(('10.77.0.1', 8000)) for _ in range(3)]"])
+        pair[0].run(
+            [sys.executable, "-c", "import socket; [socket.create_connection(('10.77.0.1', 8000)) for _ in range(3)]"]
+        )
     wait_for(lambda: "only_itself" in problems(lab.state))
     code, results = doctor(server, "--test-alert")
     assert (code, results["daemon"], results["only_itself"], results["test alert"]) == (0, "ok", "warning", "ok")

@@ -185,34 +185,52 @@ def test_an_open_incident_does_not_hide_a_later_attack_on_something_else():
 def test_one_device_flooding_a_subnet_is_one_incident():
     scene = traffic.Scene(1, prefix="192.168.1.0")
     for host in range(1, 9):
-        traffic.ATTACKS["syn_flood"](scene, source=CLIENT, target=f"203.0.113.{host}", start_s=0, rate_per_s=300, seconds=5)
+        traffic.ATTACKS["syn_flood"](
+            scene, source=CLIENT, target=f"203.0.113.{host}", start_s=0, rate_per_s=300, seconds=5
+        )
     assert kinds_of(scene.pcap(96)) == ["flood"]
 
 
-@pytest.mark.parametrize(("source", "port", "to_port"), [(CLIENT, 40000, 9999), (OUTSIDER, 123, 40000)], ids=["junk", "reflected"])
+@pytest.mark.parametrize(
+    ("source", "port", "to_port"), [(CLIENT, 40000, 9999), (OUTSIDER, 123, 40000)], ids=["junk", "reflected"]
+)
 def test_one_endless_flow_of_the_same_datagram(source, port, to_port):
-    timed = [(step / 100, up(UDP(sport=port, dport=to_port) / (b"X" * 480), src=source, id=step)) for step in range(400)]
+    timed = [
+        (step / 100, up(UDP(sport=port, dport=to_port) / (b"X" * 480), src=source, id=step)) for step in range(400)
+    ]
     (alert,) = alerts_of(timed)
     assert (alert["hivegate"]["kind"], alert["src_ip"]) == ("flood", source)
     assert seconds_of(alert) - EPOCH_S <= 3
 
 
 def test_a_one_way_media_stream_is_no_flood():
-    timed = [(step / 300, up(UDP(sport=40000, dport=5004) / (b"\x80\x21%10d" % step + bytes(1316)), id=step)) for step in range(1500)]
+    timed = [
+        (step / 300, up(UDP(sport=40000, dport=5004) / (b"\x80\x21%10d" % step + bytes(1316)), id=step))
+        for step in range(1500)
+    ]
     assert kinds_of(timed) == []
 
 
-@pytest.mark.parametrize(("period_s", "answers", "kinds"), [(10, [401], []), (1, [401, 200], []), (0.2, [401], ["bruteforce"])])
+@pytest.mark.parametrize(
+    ("period_s", "answers", "kinds"), [(10, [401], []), (1, [401, 200], []), (0.2, [401], ["bruteforce"])]
+)
 def test_a_stale_token_and_digest_authentication_are_not_guessing(period_s, answers, kinds):
     timed = [
         packet
         for step in range(60)
         for turn, code in enumerate(answers)
-        for packet in exchange(step * period_s + turn / 10, 40000 + 2 * step + turn, response=b"HTTP/1.1 %d " % code + bytes(code))
+        for packet in exchange(
+            step * period_s + turn / 10, 40000 + 2 * step + turn, response=b"HTTP/1.1 %d " % code + bytes(code)
+        )
     ]
     assert kinds_of(timed) == kinds
 
 
 def test_a_scan_between_neighbours_with_global_addresses_is_ours():
-    timed = [(port / 100, ether() / IPv6(src="2001:db8::2", dst="2001:db8::1") / TCP(sport=40000, dport=port)) for port in range(1, 80)]
-    assert [(alert["hivegate"]["status"], alert["hivegate"]["origin"]) for alert in alerts_of(timed)] == [("open", "inside")]
+    timed = [
+        (port / 100, ether() / IPv6(src="2001:db8::2", dst="2001:db8::1") / TCP(sport=40000, dport=port))
+        for port in range(1, 80)
+    ]
+    assert [(alert["hivegate"]["status"], alert["hivegate"]["origin"]) for alert in alerts_of(timed)] == [
+        ("open", "inside")
+    ]

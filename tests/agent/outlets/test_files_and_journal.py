@@ -1,10 +1,9 @@
 import socket
 
 from craft import alerts_of, port_scan
-from tools import json_lines
-
 from hivegate.outlets.eve_file import EveFile
 from hivegate.outlets.journal import Journal
+from tools import json_lines
 
 
 def test_an_eve_file_that_nobody_rotates_stays_capped(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from hivegate.recipes.names import NON_COMMERCIAL, build_names
 from hivegate_models.errors import ModelError
+from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import DGA
 from hivegate_trainer.name_lists import NameLists
@@ -48,7 +49,12 @@ def test_what_is_left_out_changes_nothing(data):
     write(data, "benign/sampled.txt.gz", ["gardenphoto.net", "static.gardenphoto.org"])
     write(data, "tunnel/sampled.txt.gz", ["a\\200b0123456789.other-zone.com"])
     after = build_names(data, data / "out", steps=4, leave_out=["other", "tool"])
-    assert (after.files, after.thresholds) == (before.files, before.thresholds)
+    learned = [
+        {name: data for name, data in each.files.items() if name != "known.safetensors"} for each in (after, before)
+    ]
+    assert (learned[0], after.thresholds) == (learned[1], before.thresholds)
+    assert b"gardenphoto.org" in KnownDomains(after)
+    assert sum(b"shop%d.net" % number in KnownDomains(after) for number in range(50)) < 5
     assert after.figures["left_out"] == ["other", "tool"]
 
 

@@ -9,18 +9,18 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from craft import CLIENT, CLIENT_MAC, SERVER, alerts_of, down, ether, exchange, pcap, port_scan, up
 from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import TCP, UDP
 from scapy.layers.inet6 import ICMPv6ND_NS, IPv6
 from scapy.layers.l2 import ARP
-from tools import HIVEGATE, hivegate, json_lines, need, wait_for
 
+from craft import CLIENT, CLIENT_MAC, SERVER, alerts_of, down, ether, exchange, pcap, port_scan, up
 from hivegate.errors import InputError
 from hivegate.rules import Rule
 from hivegate.state import alerts, retention, rules
 from hivegate.state.database import Database, opened
 from hivegate_trainer.traffic import home
+from tools import HIVEGATE, hivegate, json_lines, need, wait_for
 
 SCAN = pcap(port_scan())
 
@@ -88,7 +88,10 @@ def test_rules_silence_every_detector_until_they_are_removed(home_state, tmp_pat
     capture = home().pcap()
 
     def kinds():
-        return [a["hivegate"]["kind"] for a in json_lines(hivegate("replay", "-", "--json", "--state", tmp_path, stdin=capture).stdout)]
+        return [
+            a["hivegate"]["kind"]
+            for a in json_lines(hivegate("replay", "-", "--json", "--state", tmp_path, stdin=capture).stdout)
+        ]
 
     everything = kinds()
     zone = home_state[1][-2]["hivegate"]["evidence"]["zone"]
@@ -107,12 +110,18 @@ def test_rules_silence_every_detector_until_they_are_removed(home_state, tmp_pat
     assert kinds() == everything
 
 
-@pytest.mark.parametrize(("domain", "silent"), [("Files.Example.COM.", True), ("example.com", True), ("iles.example.com", False)])
+@pytest.mark.parametrize(
+    ("domain", "silent"), [("Files.Example.COM.", True), ("example.com", True), ("iles.example.com", False)]
+)
 def test_a_domain_rule_covers_the_hosts_that_it_names(tmp_path, domain, silent):
     name = "Nas.files.example.com"
-    answer = down(UDP(dport=4000) / DNS(qr=1, qd=DNSQR(qname=name), an=[DNSRR(rrname=name, rdata=SERVER)]), src="192.168.1.1")
+    answer = down(
+        UDP(dport=4000) / DNS(qr=1, qd=DNSQR(qname=name), an=[DNSRR(rrname=name, rdata=SERVER)]), src="192.168.1.1"
+    )
     hivegate("allow", "--state", tmp_path, "--domain", domain)
-    assert (hivegate("replay", "-", "--state", tmp_path, stdin=pcap([(0, answer), *port_scan(1)])).stdout == "") == silent
+    assert (
+        hivegate("replay", "-", "--state", tmp_path, stdin=pcap([(0, answer), *port_scan(1)])).stdout == ""
+    ) == silent
 
 
 def test_a_rule_about_one_peer_does_not_silence_a_sweep_and_an_expired_rule_nothing(tmp_path):
@@ -120,7 +129,10 @@ def test_a_rule_about_one_peer_does_not_silence_a_sweep_and_an_expired_rule_noth
         rules.add(database, Rule(peer="192.168.1.0/24"), time.time())
         rules.add(database, Rule(kind="scan", expires_s=time.time() - 1), time.time())
     sweep = [(host / 50, up(TCP(sport=40000, dport=23), dst=f"192.168.1.{host}")) for host in range(30, 130)]
-    assert [bool(hivegate("replay", "-", "--state", tmp_path, stdin=each).stdout) for each in (SCAN, pcap(sweep))] == [False, True]
+    assert [bool(hivegate("replay", "-", "--state", tmp_path, stdin=each).stdout) for each in (SCAN, pcap(sweep))] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +181,11 @@ def test_alerts_expire_by_running_time_unless_undelivered(tmp_path):
 def test_a_newer_foreign_or_damaged_database_is_refused_and_left_alone(tmp_path):
     path = tmp_path / "state.db"
     Database(tmp_path, create=True).close()
-    for change, cause in (("user_version = 99", "newer Hivegate"), ("application_id = 1", "another program"), (None, "move it away")):
+    for change, cause in (
+        ("user_version = 99", "newer Hivegate"),
+        ("application_id = 1", "another program"),
+        (None, "move it away"),
+    ):
         if change:
             with closing(sqlite3.connect(path)) as connection:
                 connection.execute(f"PRAGMA {change}")
@@ -184,7 +200,9 @@ def test_a_newer_foreign_or_damaged_database_is_refused_and_left_alone(tmp_path)
 def test_the_first_schema_still_opens(tmp_path):
     with closing(sqlite3.connect(tmp_path / "state.db")) as connection:
         connection.executescript((Path(__file__).parent / "schema-1.sql").read_text())
-    assert [alert["src_ip"] for alert in json_lines(hivegate("alerts", "--json", "--state", tmp_path).stdout)] == [CLIENT]
+    assert [alert["src_ip"] for alert in json_lines(hivegate("alerts", "--json", "--state", tmp_path).stdout)] == [
+        CLIENT
+    ]
     assert CLIENT_MAC in hivegate("devices", "--state", tmp_path).stdout
     assert "example.com" in hivegate("allow", "--state", tmp_path).stdout
 
@@ -193,7 +211,9 @@ def test_root_becomes_the_owner_of_the_state_and_leaves_no_file_of_its_own():
     need(root=True)
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, 65534, 65534)
-        result = subprocess.run([*HIVEGATE, "allow", "--state", folder, "--kind", "scan"], capture_output=True, text=True)
+        result = subprocess.run(
+            [*HIVEGATE, "allow", "--state", folder, "--kind", "scan"], capture_output=True, text=True
+        )
         assert result.returncode == 0, result.stderr
         assert {path.stat().st_uid for path in Path(folder).iterdir()} == {65534}
 

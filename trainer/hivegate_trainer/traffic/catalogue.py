@@ -8,6 +8,7 @@ from .devices import DEVICES
 from .floods import FLOODS
 from .guessing import GUESSING
 from .lookups import NAME_LOOKALIKES
+from .messages import resolve
 from .peers import PEERS
 from .scans import SCANS
 from .scene import Scene
@@ -18,8 +19,8 @@ LOOKALIKES: dict[str, Lookalike] = CLIENTS | PEERS | DEVICES | SERVERS | NAME_LO
 
 # Variants that are far more common in the wild than the rest of their kind, or more varied, come up twice.
 _ROTATIONS = (
-    [*SCANS, "syn_scan", "worm"],
-    [*FLOODS, "syn_flood", "udp_flow_flood"],
+    [*SCANS, "syn_scan", "worm", "tcp_sweep"],
+    [*FLOODS, "syn_flood", "udp_flow_flood", "reflection", "publish_flood", "tcp_flow_flood"],
     [*GUESSING, "ssh_guessing", "telnet_guessing"],
 )
 _HARD_LOOKALIKES = (*LOOKALIKES, "browsing", "torrent", "overlay", "app_control", "ssh_automation", "load_test")
@@ -36,6 +37,8 @@ def training_scene(seed: int) -> Scene:
     attack = None
     if slot < len(_ROTATIONS):
         attack = ATTACKS[_ROTATIONS[slot][lap % len(_ROTATIONS[slot])]](scene)
+        if len(attack.victims) <= 3 and len(attack.attackers) <= 3 and dice.chance(0.3):  # The target is given by name.
+            resolve(scene, max(0.0, attack.start_s - 0.2), scene.lan.hosts(), attack.victims)
     if attack is None or dice.chance(0.8):  # Otherwise a lab capture, with the attack alone.
         for _ in range(dice.whole(1, 3)):
             LOOKALIKES[dice.pick(*_HARD_LOOKALIKES)](scene)

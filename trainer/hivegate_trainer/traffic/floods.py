@@ -192,6 +192,7 @@ def reflection(scene: Scene, plan: Plan) -> Parties:
     reflectors = lan.remote(dice.pick(dice.whole(10, 4000), dice.whole(10, 4000), dice.whole(1, 12)))
     sources = reflectors[scene.rng.integers(len(reflectors), size=count)]
     ports = dice.pick(np.array([dice.pick(80, 443, dice.high_port())]), dice.high_ports(count))
+    ports = ports[:1] if len(reflectors) <= 12 and dice.chance(0.6) else ports
     medium = dice.pick("udp", "udp", "udp", "udp", "syn-ack", "icmp") if len(reflectors) > 12 else "udp"
     if medium == "udp":
         service = plan.port(53, 53, 123, 161, 500, 1900, 11211, 19, 389, 3702, odd=0.25)
@@ -290,7 +291,7 @@ def mqtt_flood(scene: Scene, plan: Plan) -> Parties:
 def publish_flood(scene: Scene, plan: Plan) -> Parties:
     """One MQTT connection, publishing far faster than any sensor. The rate and the count are of messages."""
     dice = scene.dice
-    rate = plan.rate(1000, 20_000)
+    rate = plan.rate(800, 4000)
     count = plan.count(int(min(2.5 * rate, 9000)), 9000, rate)
     ends = between(scene, plan.start_s, *_parties(scene, plan, 1, 0), plan.port(1883, 1883, 8883))
     message = Ask(dice.whole(8, 400), 1 / rate, b"\x30", spread=dice.pick(0, 0.05))

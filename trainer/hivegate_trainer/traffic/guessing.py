@@ -94,12 +94,14 @@ def telnet_guessing(scene: Scene, plan: Plan) -> Parties:
     dice = scene.dice
     greeting = [Tell(lead=TELNET_OPTIONS), Ask(dice.whole(3, 30), lead=b"\xff\xfc\x18")]
     greeting += [Tell(dice.whole(3, 24), lead=b"\xff\xfb\x01"), Ask(dice.whole(3, 40))] * dice.whole(1, 3)
-    greeting += [Tell(dice.whole(8, 200), dice.real(0.001, 0.3), b"login: ")]
+    greeting *= dice.chance(0.75)  # Small servers negotiate nothing.
+    greeting += [Tell(dice.whole(7, 200), dice.real(0.001, 0.3), b"login: ")]
     typed = dice.chance(0.3)
     name = [Ask(1, dice.real(0.001, 0.1)), Tell(1)] * 5 if typed else [Ask(7, spread=0.2), Tell(7, spread=0.2)]
-    secret = [Ask(1, 0.01)] * 7 if typed else [Ask(9, spread=0.25), Tell(2)]
+    secret = [Ask(1, 0.01)] * 7 if typed else [Ask(9, spread=0.25), *[Tell(2)] * dice.chance(0.6)]
+    name = name if typed or dice.chance(0.6) else name[:1]  # Nor do all echo.
     attempt = [*name, Tell(lead=b"Password: "), *secret]
-    denial = Tell(dice.whole(26, 60), lead=b"\r\nLogin incorrect\r\n")
+    denial = Tell(dice.whole(17, 60), lead=dice.pick(b"\r\nLogin incorrect\r\n", b"Access denied\r\n"))
     return _guess(scene, plan, plan.port(23, 23, 23, 2323, odd=0.1), greeting, attempt, denial)
 
 

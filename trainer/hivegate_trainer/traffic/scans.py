@@ -191,7 +191,7 @@ def ping_sweep(scene: Scene, plan: Plan) -> Parties:
 
 def tcp_sweep(scene: Scene, plan: Plan) -> Parties:
     ends, state = _sweep(scene, plan, plan.port(*_WORM_PORTS, *_COMMON_PORTS, odd=0.15), _raw_port(scene))
-    _knock(scene, *_reached(scene, ends, state))
+    (_connect if np.all(state == OPEN) else _knock)(scene, *_reached(scene, ends, state))
     return ends.client, ends.server
 
 
