@@ -102,7 +102,13 @@ eventually grep -qs 192.168.77.21 /var/log/hivegate/eve.json
 [ "$(property MainPID)" = "$pid" ]
 
 step "The watchdog leaves an idle service alone, and restarts a stuck one"
-sleep 70
+[ "$(property WatchdogUSec)" = 1min ]
+mkdir /etc/systemd/system/hivegate.service.d
+printf '[Service]\nWatchdogSec=8\n' >/etc/systemd/system/hivegate.service.d/quick.conf
+systemctl daemon-reload
+systemctl restart hivegate
+pid=$(property MainPID)
+sleep 18
 [ "$(property MainPID)" = "$pid" ]
 kill -STOP "$pid"
 restarted() { [ "$(property NRestarts)" = 1 ] && systemctl is-active --quiet hivegate; }
@@ -144,7 +150,7 @@ with_sudo hivegate alerts | grep -c 192.168.77.20
 
 step "The installed command changes a setting without a package index"
 as_pi sudo hivegate install --gateway till
-[ "$(diff /tmp/config $config | grep '^>')" = "> gateway: till" ]
+sed 's/^gateway: shop/gateway: till/' /tmp/config | cmp - $config
 scan_is_reported 192.168.77.24 till
 retained | tee /tmp/retained
 grep -q hivegate_till /tmp/retained
@@ -155,7 +161,7 @@ cp -a /opt/hivegate/current/ /srv/kept
 with_sudo hivegate uninstall
 not pgrep -u hivegate
 [ -z "$(retained)" ]
-[ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /var/lib/hivegate /var/log/hivegate" ]
+[ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /etc/systemd/system/hivegate.service.d /var/lib/hivegate /var/log/hivegate" ]
 
 step "Install again, and purge"
 with_sudo /srv/kept/bin/python -m hivegate install

@@ -3,6 +3,7 @@
 #     sudo tests/system/service.sh [FOLDER]
 # It tests the last commit. It needs debootstrap, systemd-container, git and pip. FOLDER keeps the Debian tree and the
 # wheels for the next run. SUITE and PYTHON_VERSION choose another Debian: trixie and 3.13, for one.
+# Run one at a time: two containers would share their control groups.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)

@@ -8,21 +8,19 @@ from pathlib import Path
 
 _PACKAGES = ("hivegate", "hivegate_models", "hivegate_trainer")
 _HERE = Path(__file__).resolve().parent
-
-
-def _checkout() -> Path | None:
-    return None if (_HERE / "shipped").is_dir() else _HERE.parents[2]
+# Decided at import, since `uninstall` may delete these very files.
+_CHECKOUT = None if (_HERE / "shipped").is_dir() else _HERE.parents[2]
 
 
 def shipped(name: str) -> Path:
     """A file by its path in the repository. pyproject.toml lists the ones that a wheel carries."""
-    return (_checkout() or _HERE / "shipped") / name
+    return (_CHECKOUT or _HERE / "shipped") / name
 
 
 def requirement(scratch: Path) -> Path:
     """What to give pip. Installed packages are packed again, since their wheel or URL may be gone or have changed."""
-    if checkout := _checkout():
-        return checkout
+    if _CHECKOUT:
+        return _CHECKOUT
     installed = distribution("hivegate")
     stem = f"hivegate-{installed.version}"
     path = scratch / f"{stem}-py3-none-any.whl"
@@ -40,7 +38,7 @@ def requirement(scratch: Path) -> Path:
 
 def tidy_checkout() -> None:
     """Under sudo, Python leaves caches in a user's clone that the user could not delete."""
-    if (checkout := _checkout()) and checkout.stat().st_uid != 0:
-        for cache in list(checkout.glob("*/hivegate*/**/__pycache__")):
+    if _CHECKOUT and _CHECKOUT.stat().st_uid != 0:
+        for cache in list(_CHECKOUT.glob("*/hivegate*/**/__pycache__")):
             if cache.lstat().st_uid == 0:
                 shutil.rmtree(cache, ignore_errors=True)
