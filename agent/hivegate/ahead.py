@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
-DEPTH = 3
+DEPTH = 2
 """Items that may wait between two stages. A full queue holds the earlier stage back; nothing is dropped here."""
 
 

@@ -27,13 +27,13 @@ class Sensor:
         self.gateway = gateway_name(gateway)
         self._register = Register(self.gateway, replayed=not live)
         flow, names = choose_bundles(model).values()
+        self.intake = Intake(seed=seed)
         self.models = [flow.id, names.id]
         self._detectors: list[Detector] = [
             FlowDetector(self._register, FlowScorer(flow, runtime), flow, seed),
             NameDetector(self._register, NameScorer(names, runtime)),
         ]
-        self.intake = Intake(seed=seed)
-        self.sight, self.site = Sight(), self._register.site
+        self.sight, self.site = Sight(live=live), self._register.site
         self.site.name_of_peer = self.intake.meter.name_of
 
     def watch(

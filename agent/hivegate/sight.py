@@ -56,13 +56,15 @@ class _Sample:
 class Sight:
     """`take` is called from one thread; `problems` from any."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, live: bool) -> None:
+        """A capture is judged by its first flows; live traffic by the last window or two."""
+        self._live = live
         self.own_addresses: Collection[bytes] = ()
         """Of this machine, for live traffic."""
         self._before, self._now = _Sample(0), _Sample(0)
 
     def take(self, reading: Reading) -> None:
-        if reading.now_us - self._now.began_us > WINDOW_US and self._now.counts["flows"] >= ENOUGH_FLOWS:
+        if self._live and reading.now_us - self._now.began_us > WINDOW_US and self._now.counts["flows"] >= ENOUGH_FLOWS:
             self._before, self._now = self._now, _Sample(reading.now_us)
         self._now.began_us = self._now.began_us or reading.now_us
         sample, rows = self._now, reading.rows

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hivegate.compiled import Record, fold, inner, record
+from hivegate.compiled import Record, fold, inner, prefetch, record
 
 WAYS = 8
 KEY = record(a="i8", b="i8", c="i8")
@@ -31,6 +31,14 @@ def make_key(seed: int | None) -> tuple[int, ...]:
 @inner
 def mix(key: Record, one: int, other: int) -> int:
     return fold(fold(one ^ key.a, other ^ key.b), key.c)
+
+
+@inner
+def expect(table: Record, digest: int) -> None:
+    """The hash will be looked up soon."""
+    first = digest & (len(table.slots) - WAYS)
+    prefetch(table.slots[first])
+    prefetch(table.slots[first + WAYS - 1])
 
 
 @inner

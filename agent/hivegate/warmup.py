@@ -1,14 +1,19 @@
 """Compiling the packet path. The compiler's memory is never given back, so it runs in processes of its own."""
 
+import ctypes
 import logging
+import mmap
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 from numba.core import event
+from numba.core.registry import cpu_target
 
 from hivegate.capture import live, pcap, pcapng
 from hivegate.capture.frames import FRAME, Chunk
@@ -42,6 +47,28 @@ def _run_others() -> None:
 _PARTS: dict[str, Callable[[], None]] = {"meter": _run_meter, "others": _run_others}
 
 
+def _load() -> None:
+    for part in _PARTS.values():
+        part()
+    # The compiler has linked the kernels and is not needed again. Its code, a fifth of the sensor's memory, is
+    # unmodified, so the pages can be given back; they would return from the file if they were ever used.
+    for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+        if " r-xp " in line and line.endswith("/libllvmlite.so"):
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+
+
+@contextmanager
+def _without_compiler_set_up() -> Iterator[None]:
+    """Before it reads its cache, Numba imports all that it could compile. Cached kernels need none of that."""
+    context = cpu_target.target_context
+    context.refresh = lambda: None
+    try:
+        yield
+    finally:
+        del context.refresh
+
+
 class _NotCachedError(Exception):
     pass
 
@@ -61,15 +88,16 @@ def warm_up() -> None:
         _log.warning("Compiling the packet path. Set NUMBA_CACHE_DIR to a writable folder to do that only once")
         return
     try:
-        with event.install_listener("numba:compile", _RefuseToCompile()):
-            _run_meter()
+        with event.install_listener("numba:compile", _RefuseToCompile()), _without_compiler_set_up():
+            _load()
     except _NotCachedError:
         _log.warning("Compiling the packet path for this machine. This happens once and takes about 20 seconds")
         children = [
             subprocess.Popen([sys.executable, "-Pm", __name__, part], stdin=subprocess.DEVNULL) for part in _PARTS
         ]
         for child in children:
-            child.wait()  # Whatever a child did not compile is compiled here on first use.
+            child.wait()
+        _load()  # Whatever a child did not compile is compiled here.
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from hivegate.compiled import Bytes, Records, record
 
 FRAME = record(time_us="i8", start="i4", end="i4", wire_length="u4", link="u2", interface="u2")
-FRAMES_PER_CHUNK = 8192
+FRAMES_PER_CHUNK = 16384
 
 # Link types, by their numbers in pcap files (https://www.tcpdump.org/linktypes.html).
 NULL = 0

@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from hivegate.incidents.quiet_zones import QUIET_ZONES
 from hivegate.meter.dns import LONGEST_TOP_LABEL
+from hivegate.meter.lookups import ORDINARY_TYPES
 from hivegate_models.domains import split, top_level_domains
 from hivegate_models.tokens import LOCAL_SUFFIXES
 
@@ -17,7 +17,6 @@ TUNNEL_FADE_S = 900
 # A score's log-odds: at the first a failing domain counts neither way, and at the second it counts in full.
 _NEUTRAL_LOG_ODDS, _CERTAIN_LOG_ODDS = -2.0, 2.5
 _RUN_WEIGHT = 0.4
-_ORDINARY_TYPES = frozenset((1, 2, 6, 12, 28, 43, 48, 64, 65))  # Addresses, and what resolvers ask to find them.
 _BULKY_ANSWER_BYTES = 150
 
 _BROWSER_PROBE = re.compile(rb"[a-z]{7,15}")
@@ -40,7 +39,7 @@ class ZoneCounts(NamedTuple):
 def failing_domain(name: bytes) -> tuple[bytes, bool]:
     """The registered domain that a failed look-up tells of, or b"", and whether the domain itself was asked for."""
     subdomain, domain = split(name)
-    if domain.rpartition(b".")[2] in LOCAL_SUFFIXES or domain.startswith(b"xn--") or domain in QUIET_ZONES:
+    if domain.rpartition(b".")[2] in LOCAL_SUFFIXES or domain.startswith(b"xn--"):
         return b"", False
     return domain, subdomain in (b"", b"www")
 
@@ -67,7 +66,7 @@ def tunnel_parts(name: bytes) -> tuple[bytes, bytes]:
         zone, _, labels = name.partition(b".")
         return labels, zone
     labels, zone = split(name)
-    if not zone or zone in QUIET_ZONES or zone.endswith((b".arpa", b".local")):
+    if not zone or zone.endswith((b".arpa", b".local")):
         return b"", b""
     # Block lists and search suffixes wrap an address or a whole name; a long name has room for data besides.
     if len(labels) < 100 and (
@@ -79,10 +78,10 @@ def tunnel_parts(name: bytes) -> tuple[bytes, bytes]:
 
 def tunnel_weight(labels: bytes, query_type: int, encoded: bool, zone: ZoneCounts) -> float:
     """`encoded` is the name network's verdict on the labels."""
-    if query_type not in _ORDINARY_TYPES:  # Its answers can carry data, which is rare for so many names in one zone.
+    if query_type not in ORDINARY_TYPES:  # Its answers can carry data, which is rare for so many names in one zone.
         bulky = zone.answer_bytes >= _BULKY_ANSWER_BYTES * max(zone.replies, 1)
         return 1.0 if bulky or (encoded and len(labels) > 64) else 0.5 if encoded else 0.25
-    if not encoded or 4 * zone.visits > zone.names:  # Hosts that the device goes on to contact are just hosts.
+    if not encoded:
         return 0.0
     if len(labels) >= 100:
         return 1.0

@@ -2,24 +2,30 @@
 
 from hivegate import slots
 from hivegate.addresses import ADDRESS, same
-from hivegate.compiled import Record, copy, inner, prefetch, record
+from hivegate.compiled import Record, copy, fold, inner, prefetch, record
 
 MIRROR_US = 5_000
 """A mirror's copy follows within this time. A retransmission takes far longer."""
 ROUTER_US = 100_000
 """A forwarded copy may first wait in a queue."""
-_REMEMBERED_PACKETS = 4096
+_REMEMBERED_PACKETS = 2048
 _REMEMBERED_OPENINGS = 1024
 
 _SIGHTING = record(digest="i8", time_us="i8", hop="i8")
 _OPENING = record(digest="i8", time_us="i8", interface="i8", src=ADDRESS, dst=ADDRESS)
-COPIES = record(sightings=(_SIGHTING, _REMEMBERED_PACKETS), openings=(_OPENING, _REMEMBERED_OPENINGS))
+COPIES = record(
+    last_interface="i8",
+    several_interfaces="?",
+    sightings=(_SIGHTING, _REMEMBERED_PACKETS),
+    openings=(_OPENING, _REMEMBERED_OPENINGS),
+)
 
 
 @inner
-def expect(copies: Record, key: Record, bucket: int, packet: Record) -> int:
-    """The digest to pass to `is_copy`: of the packet, its flow's bucket, and its direction."""
-    digest = slots.mix(key, packet.identity ^ packet.src.low, bucket << 40 ^ packet.src_port << 24 ^ packet.length)
+def expect(copies: Record, key: Record, packet: Record) -> int:
+    """The digest to pass to `is_copy`: of the packet, its addresses and its ports."""
+    ports = packet.src_port << 48 | packet.dst_port << 32 | packet.length
+    digest = fold(packet.identity ^ key.a, ports ^ key.b) + fold(packet.src.low ^ key.b, packet.dst.low ^ key.c)
     prefetch(copies.sightings[digest & (_REMEMBERED_PACKETS - 1)])
     return digest
 
@@ -41,9 +47,17 @@ def is_copy(copies: Record, digest: int, packet: Record, now_us: int) -> bool:
 @inner
 def is_translation(copies: Record, key: Record, packet: Record, now_us: int) -> bool:
     """Whether a flow's first packet began another flow on another interface, before NAT changed one address."""
+    if copies.last_interface != packet.interface + 1:
+        copies.several_interfaces |= copies.last_interface != 0
+        copies.last_interface = packet.interface + 1
     digest = slots.mix(key, packet.identity, packet.protocol << 32 | packet.length)
     seen = copies.openings[digest & (_REMEMBERED_OPENINGS - 1)]
-    if seen.digest == digest and seen.interface != packet.interface and now_us - seen.time_us <= ROUTER_US:
+    if (
+        copies.several_interfaces
+        and seen.digest == digest
+        and seen.interface != packet.interface
+        and now_us - seen.time_us <= ROUTER_US
+    ):
         return same(seen.src, packet.src) or same(seen.dst, packet.dst)
     seen.digest, seen.time_us, seen.interface = digest, now_us, packet.interface
     copy(seen.src, packet.src)

@@ -6,8 +6,8 @@ from hivegate.compiled import Bytes, Record, be16, be32, be64, clear, fold, inne
 
 MAX_NAME_BYTES = 253
 MAX_POINTERS = 32
-MAX_ANSWERS = 64
-MAX_NAMED_ADDRESSES = 1 << 15
+MAX_ANSWERS = 32
+MAX_NAMED_ADDRESSES = 1 << 14
 MAX_NAMES = 1 << 12
 NAME_TAIL_BYTES = 56
 """Kept of the names that gave addresses, for allow rules."""
@@ -46,6 +46,8 @@ DNS = record(
     messages="i8",
     problems=("i8", len(PROBLEMS) + 1),
     message=MESSAGE,
+    answered=("i8", MAX_ANSWERS),  # Digests of the addresses in the last message.
+    answered_count="i8",
     named=slots.index(MAX_NAMED_ADDRESSES),
     namings=(_NAMING, MAX_NAMED_ADDRESSES + 1),  # The last stays blank.
     name_index=slots.index(MAX_NAMES),
@@ -115,8 +117,13 @@ def skip_name(data: Bytes, at: int) -> int:
 
 
 @inner
-def _remember_name(dns: Record, now_us: int) -> None:
-    """Keep the end of the last message's name, right-aligned."""
+def remember_answers(dns: Record, now_us: int) -> None:
+    """Note which addresses the last message gave, and keep the end of its name, right-aligned."""
+    if dns.answered_count == 0:
+        return
+    for answer in range(dns.answered_count):
+        naming = dns.namings[slots.claim(dns.named, dns.answered[answer], slots.recency(now_us))[0]]
+        naming.name_digest, naming.zone_digest = dns.message.name_digest, dns.message.zone_digest
     name = dns.message.name
     slot, taken = slots.claim(dns.name_index, dns.message.name_digest, slots.recency(now_us))
     if taken:
@@ -128,7 +135,7 @@ def _remember_name(dns: Record, now_us: int) -> None:
 
 
 @inner
-def _read_answers(dns: Record, key: Record, data: Bytes, at: int, now_us: int) -> int:
+def _read_answers(dns: Record, key: Record, data: Bytes, at: int) -> int:
     message = dns.message
     for _ in range(min(message.answers, MAX_ANSWERS)):
         at = skip_name(data, at) + 10
@@ -137,8 +144,9 @@ def _read_answers(dns: Record, key: Record, data: Bytes, at: int, now_us: int) -
         kind, size = be16(data, at - 10), be16(data, at - 2)
         if (kind == A and size == 4) or (kind == AAAA and size == 16):
             high, low = (0, IPV4_PREFIX | be32(data, at)) if kind == A else (be64(data, at), be64(data, at + 8))
-            slot = slots.claim(dns.named, slots.mix(key, low, high), slots.recency(now_us))[0]
-            dns.namings[slot].name_digest, dns.namings[slot].zone_digest = message.name_digest, message.zone_digest
+            dns.answered[dns.answered_count] = slots.mix(key, low, high)
+            slots.expect(dns.named, dns.answered[dns.answered_count])
+            dns.answered_count += 1
             message.loopback |= kind == A and u8(data, at) == 127
             if kind == A and message.ttl == 0:
                 message.ttl = be32(data, at - 6)
@@ -148,7 +156,7 @@ def _read_answers(dns: Record, key: Record, data: Bytes, at: int, now_us: int) -
 
 
 @inner
-def read(dns: Record, key: Record, data: Bytes, whole: bool, now_us: int) -> bool:
+def read(dns: Record, key: Record, data: Bytes, whole: bool) -> bool:
     """Read one message, or the head of one, into `dns.message`. Returns whether it holds a question."""
     dns.messages += 1
     if len(data) < HEADER_BYTES:
@@ -164,11 +172,11 @@ def read(dns: Record, key: Record, data: Bytes, whole: bool, now_us: int) -> boo
         return False
     message.id, message.type, message.ttl = be16(data, 0), be16(data, at), 0
     message.response, message.code, message.answers = flags & 0x8000 != 0, flags & 0xF, be16(data, 6)
-    message.answer_bytes, message.loopback = 0, False
-    if message.response and _read_answers(dns, key, data, at + 4, now_us) == CUT:
+    message.answer_bytes, message.loopback, dns.answered_count = 0, False, 0
+    if message.response and _read_answers(dns, key, data, at + 4) == CUT:
         dns.problems[CUT] += whole
-    if message.answer_bytes and message.type in (A, AAAA):
-        _remember_name(dns, now_us)
+    if dns.answered_count:
+        slots.expect(dns.name_index, message.name_digest)
     return True
 
 

@@ -9,12 +9,13 @@ from hivegate import slots
 from hivegate.addresses import is_private, same
 from hivegate.compiled import SECOND, Record, clear, copy, inner, record
 from hivegate.meter.dns import NAME
+from hivegate.meter.quiet_zones import is_under_quiet_zone
 from hivegate.meter.rows import ENDS
 
 MAX_CLIENTS = 1 << 12
 MAX_ZONES = 1 << 13
 """Pairs of client and zone."""
-MAX_SEEN = 1 << 15
+MAX_SEEN = 1 << 14
 """Pairs of client and name."""
 FORGOTTEN_US = 600 * SECOND
 _FEW_NAMES = 3
@@ -26,6 +27,10 @@ _NO_SUCH_NAME = 3
 # Allowances: a burst, and names a second after it. When half the sensor's is spent, new clients get none of it.
 _FAILURES, _ZONE, _CLIENT_ZONES, _SENSOR = (200.0, 2.0), (150.0, 1.0), (600.0, 10.0), (20_000.0, 2000.0)
 _NEW_CLIENT_US = 30 * SECOND
+
+ORDINARY_TYPES = (1, 2, 6, 12, 28, 43, 48, 64, 65)
+"""Addresses, and what resolvers ask to find them. Their answers carry next to no data."""
+_SHORTEST_PAYLOAD_BYTES = 12
 
 FAILED, IN_BUSY_ZONE = 1, 2
 
@@ -39,7 +44,9 @@ ZONE_COUNTS = record(
     visits="i4",  # Flows to an address that the zone named.
 )
 """One client's dealings with a zone, since it last left the zone alone for FORGOTTEN_US."""
-_ZONE_ENTRY = record(last_us="i8", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=_ALLOWANCE)
+_ZONE_ENTRY = record(
+    last_us="i8", quiet="?", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=_ALLOWANCE
+)
 _CLIENT = record(
     first_us="i8", failures="i8", told_failures="i8", successes="i8", for_failures=_ALLOWANCE, for_zones=_ALLOWANCE
 )
@@ -134,6 +141,13 @@ def _sample(table: Record, client: Record, allowance: Record, limits: tuple[floa
 
 
 @inner
+def _is_just_a_host(message: Record, counts: Record) -> bool:
+    """An address is asked for, and the name is short or the client goes on to contact such hosts."""
+    short, contacted = message.under_zone < _SHORTEST_PAYLOAD_BYTES, 4 * counts.visits > counts.names
+    return bool((short or contacted) and message.type in ORDINARY_TYPES)
+
+
+@inner
 def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record], out: Record, now_us: int) -> bool:
     """Take in a query or reply between a client and a server. Returns whether `out` was filled, ends and name apart."""
     client_address, server_address = ends
@@ -164,7 +178,9 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
         counts.verdicts += settled and message.loopback
         counts.names += first
         counts.name_bytes += first * message.under_zone
-        if first and counts.names > _FEW_NAMES:
+        if first and counts.names == _FEW_NAMES:
+            zone.quiet = is_under_quiet_zone(message.name)
+        if first and counts.names > _FEW_NAMES and not zone.quiet and not _is_just_a_host(message, counts):
             client = _client(table, who, now_us)
             if not _spend(zone.allowance, _ZONE, 1.0, now_us):
                 table.sampled_out += 1

@@ -28,7 +28,7 @@ from hivegate.meter.rows import ROW
 BUSY_PACKETS = 64
 LONGEST_PAUSE_US = 300 * SECOND
 """Between the rows of a flow that goes on."""
-ROWS_PER_READING = 2048
+ROWS_PER_READING = 3072
 _AHEAD = 16  # Packets are hashed this far ahead, so that their flows are in the cache when their turn comes.
 _ROOM = 4  # The most that one step appends to an output; one TCP segment may hold a few hundred look-ups.
 
@@ -187,8 +187,9 @@ def _read_dns(state: Record, flow: Record, side: int, packet: Record, payload: B
             whole = length == len(data)
         else:
             at, data, whole = len(payload), payload, not packet.marks & FRAGMENT
-        if dns.read(state.dns, state.key, data, whole, now_us):
+        if dns.read(state.dns, state.key, data, whole):
             _note_message(state, flow, packet, now_us)
+            dns.remember_answers(state.dns, now_us)
 
 
 @inner
@@ -239,10 +240,13 @@ def _expect(state: Record, packets: Records, at: int) -> None:
     if at < len(packets):
         digests, packet = state.ahead[at & (_AHEAD - 1)], packets[at]
         digests.bucket = table.bucket_of(state.key, packet)
-        digests.copy_digest = copies.expect(state.copies, state.key, digests.bucket, packet)
+        digests.copy_digest = copies.expect(state.copies, state.key, packet)
         prefetch(state.table.buckets[digests.bucket])
     halfway = state.ahead[(at - _AHEAD // 2) & (_AHEAD - 1)].bucket
-    prefetch(state.table.flows[state.table.buckets[halfway].first])
+    flow = state.table.flows[state.table.buckets[halfway].first]
+    prefetch(flow.src)
+    prefetch(flow.sides[0])
+    prefetch(flow.sides[1])
 
 
 @kernel

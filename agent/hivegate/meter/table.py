@@ -4,13 +4,12 @@ Every flow is in exactly one queue. A queue has one fixed delay, so it is sorted
 jump by a week at no cost. Flow 0 is never used: it stands for "none".
 """
 
-from hivegate import slots
 from hivegate.addresses import same
-from hivegate.compiled import SECOND, Record, clear, inner, prefetch, record
+from hivegate.compiled import SECOND, Record, clear, fold, inner, prefetch, record
 from hivegate.meter.flow import FLOW
 
 MAX_FLOWS = 1 << 16
-_BUCKETS = 4 * MAX_FLOWS
+_BUCKETS = 2 * MAX_FLOWS
 NEVER = 1 << 62
 
 # In the order in which they give up flows when the table is full.
@@ -32,9 +31,9 @@ TABLE = record(
 @inner
 def bucket_of(key: Record, packet: Record) -> int:
     """The same for both directions."""
-    src = slots.mix(key, packet.src.low, packet.src.high ^ (packet.src_port << 16 | packet.protocol))
-    dst = slots.mix(key, packet.dst.low, packet.dst.high ^ (packet.dst_port << 16 | packet.protocol))
-    return (src + dst) & (_BUCKETS - 1)
+    src = fold(packet.src.low ^ key.a, packet.src.high ^ key.b ^ packet.src_port)
+    dst = fold(packet.dst.low ^ key.a, packet.dst.high ^ key.b ^ packet.dst_port)
+    return fold(src + dst + packet.protocol, key.c) & (_BUCKETS - 1)
 
 
 @inner

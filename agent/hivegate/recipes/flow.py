@@ -20,7 +20,7 @@ from hivegate_models.columns import encode
 from hivegate_trainer.flow import save_flow_bundle, train_flow_network
 from hivegate_trainer.traffic import Scene, among, training_scene
 
-SCENES = 8000
+SCENES = 12_000
 SNAP_BYTES = 200
 EPOCHS = 16
 _ROWS_PER_SCENE = 80  # Of each class, so that a flood of thousands does not outweigh a scan of twenty.

@@ -1,5 +1,9 @@
 """Zones whose names look encoded by design. Their owners run the servers, so nobody else can tunnel through them."""
 
+import numpy as np
+
+from hivegate.compiled import Record, inner
+
 _REPUTATION = """
     abusix.zone avast.com avg.com barracudabrts.com barracudacentral.org bitdefender.net cymru.com dnswl.org e5.sk
     eset.com fortiguard.com kaspersky-labs.com kaspersky.com mailshell.net mailspike.net mcafee.com senderbase.org
@@ -14,5 +18,17 @@ _PROVIDERS = """
     googlevideo.com gstatic.com gvt1.com gvt2.com icloud.com microsoft.com msedge.net nflxvideo.net office.com
     online-metrix.net plex.direct spotify.com trafficmanager.net ttvnw.net windows.net
 """
-QUIET_ZONES = frozenset((_REPUTATION + _PROVIDERS).encode().split())
-"""Registered domains, matched whole."""
+_NAMES = (_REPUTATION + _PROVIDERS + "in-addr.arpa ip6.arpa").split()
+_LENGTHS = np.array([len(name) + 1 for name in _NAMES])
+_ENDINGS = np.array([f".{name}" for name in _NAMES], "S").view(np.uint8).reshape(len(_NAMES), -1)
+
+
+@inner
+def is_under_quiet_zone(name: Record) -> bool:
+    for zone in range(len(_LENGTHS)):
+        start, matched = name.length - _LENGTHS[zone], 0
+        while start >= 0 and matched < _LENGTHS[zone] and name.text[start + matched] == _ENDINGS[zone, matched]:
+            matched += 1
+        if matched == _LENGTHS[zone]:
+            return True
+    return False
