@@ -52,6 +52,17 @@ retention:
   ## The most that the state database may take. The oldest alerts go first, and undelivered ones last.
   # max_mb: 100
 
+learning:
+  ## Learn by itself: within a minute of an operator's label or an upgrade, and otherwise on this schedule.
+  # enabled: true
+  # every_hours: 24
+  ## Traffic that raised no incident is learned as benign after this many days of running.
+  # quiet_days: 3
+  ## Take attack labels from Suricata's alerts. The user `hivegate` must be able to read the file. Default: none.
+  # suricata_eve: /var/log/suricata/eve.json
+  ## Files of bad addresses, networks or domains. Connections to them are labelled c2. Default: none.
+  # indicators: [/etc/hivegate/indicators.txt]
+
 devices:
   ## Names by MAC address. They win over the names that devices announce by DHCP or mDNS.
   # "02:00:00:aa:bb:cc": hall-camera

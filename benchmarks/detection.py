@@ -63,7 +63,7 @@ def attack_examples(capture):
     hostile = np.ones(len(rows), bool)
     for end, group in (("src", capture.attackers), ("dst", capture.victims)):
         if group:
-            hostile &= among(flow.address_bytes(rows[end]), parse_addresses(*group))
+            hostile &= among(flow.address_bytes(rows[end]["address"]), parse_addresses(*group))
     features = np.random.default_rng(0).permutation(features[hostile])[:1500]
     return flow.Examples(
         features, np.full(len(features), FLOW_CLASSES.index(capture.kind)), np.ones(len(features), "f4")

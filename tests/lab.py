@@ -36,7 +36,9 @@ class Host:
 
     def watch(self, *options):
         """A daemon whose state, unless the options name another, is the lab's."""
-        daemon = self.start([*HIVEGATE, "run", "--json", "--gateway", "lab", "--state", self.lab.state, *options])
+        daemon = self.start(
+            [*HIVEGATE, "run", "--no-learn", "--json", "--gateway", "lab", "--state", self.lab.state, *options]
+        )
         wait_for(lambda: "Watching" in daemon.log() or daemon.poll() is not None, 120)
         return daemon
 

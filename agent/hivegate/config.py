@@ -115,6 +115,14 @@ class Retention(_Section):
     max_mb: Annotated[int, Field(ge=4, le=100_000)] = 100
 
 
+class Learning(_Section):
+    enabled: bool = True
+    every_hours: Annotated[int, Field(ge=1, le=8760)] = 24
+    quiet_days: Annotated[int, Field(ge=1, le=365)] = 3
+    suricata_eve: Path | None = None
+    indicators: Annotated[list[Path], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+
+
 class Config(_Section):
     gateway: Annotated[str, _checked(gateway_name)] | None = None
     interfaces: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=64)] = []
@@ -126,4 +134,5 @@ class Config(_Section):
     eve: Eve = Eve()
     metrics: Metrics = Metrics()
     retention: Retention = Retention()
+    learning: Learning = Learning()
     devices: dict[Annotated[str, _checked(mac_address)], Annotated[str, _checked(_device_name)]] = {}

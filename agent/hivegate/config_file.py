@@ -1,13 +1,14 @@
 """Reading the configuration file, with errors that give the key, the line and the fix."""
 
 import difflib
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from hivegate.config import Config
+from hivegate.config import Config, Learning
 from hivegate.errors import InputError
 
 MAX_BYTES = 1 << 20
@@ -98,10 +99,18 @@ def _explain(error: Any, lines: dict[_Key, int], path: Path) -> str:
     return f"{where}: {error['msg'].removeprefix('Value error, ').replace('Input should', 'it should')}"
 
 
+def _beside(folder: Path, path: Path) -> Path:
+    if "\0" in str(path):
+        raise InputError(f"the path {str(path)!r} holds a zero byte; remove it")
+    return folder / os.path.expanduser(path)  # noqa: PTH111 - Path's own raises for an unknown user.
+
+
 def _anchored(section: _Section, folder: Path) -> _Section:
     values = dict(section)
     updates: dict[str, Any] = {
-        name: folder / value.expanduser() for name, value in values.items() if isinstance(value, Path)
+        name: _beside(folder, value) for name, value in values.items() if isinstance(value, Path)
     }
     updates |= {name: _anchored(value, folder) for name, value in values.items() if isinstance(value, BaseModel)}
+    if isinstance(section, Learning):
+        updates["indicators"] = [_beside(folder, path) for path in section.indicators]
     return section.model_copy(update=updates)

@@ -21,7 +21,7 @@ class Intake:
         self.meter = Meter(scoring=scoring, exporting=exporting, seed=seed)
 
     def read(self, source: CaptureFiles | Iterable[Chunk]) -> Iterator[Reading]:
-        batches = self._decode_files(source) if isinstance(source, CaptureFiles) else self._decode(source)
+        batches = self.decode_files(source) if isinstance(source, CaptureFiles) else self._decode(source)
         return ahead(self.meter.read(ahead(batches)))
 
     @property
@@ -37,7 +37,7 @@ class Intake:
         for chunk in chunks:
             yield from self.decoder.decode(chunk)
 
-    def _decode_files(self, files: CaptureFiles) -> Iterator[Batch]:
+    def decode_files(self, files: CaptureFiles) -> Iterator[Batch]:
         """As `_decode`, but a file whose traffic was mostly not understood is a fault."""
         decoder = self.decoder
         for chunks in files:

@@ -1,35 +1,60 @@
-"""Between a sensor and its state: alerts and devices go in, names and allow rules come out."""
+"""Between a sensor and its state: alerts, devices, habits and samples go in; names, rules and models come out."""
 
+import logging
 import time
 from collections.abc import Iterable
 
 from hivegate.config import Config
 from hivegate.incidents.alerts import Alert
+from hivegate.learning.samples import Samples
 from hivegate.meter.census import census
+from hivegate.models import NETWORKS
 from hivegate.sensor import Sensor
-from hivegate.state import alerts, devices, retention, rules
+from hivegate.state import alerts, devices, models, recent, retention, rules
 from hivegate.state.database import Database
+from hivegate.text import mac_text
+from hivegate_models.errors import ModelError
+
+MAX_INCIDENTS_HELD_AT_ONCE = 50
+"""The samples of further incidents are only among the recent ones."""
+_log = logging.getLogger(__name__)
 
 
 class Recorder:
     """Its methods raise sqlite3.Error when the database cannot be written, and have then changed nothing."""
 
     def __init__(self, database: Database, sensor: Sensor, config: Config | None) -> None:
-        """Without a configuration, devices keep the names that they were given before."""
+        """Without a configuration, devices keep the names that they were given before, and no alert is dropped."""
         self.database, self._sensor, self._config = database, sensor, config
         self._started_s = time.monotonic() - retention.running_s(database)
         self._saved_us = 0
+        self._habits_s = float("-inf")
+        self._unsaved: list[Samples] = []
+        self._unheld: dict[str, Alert] = {}
+        self._models = dict.fromkeys(NETWORKS, "")
+        self.collector = sensor.collect()
         self.lost = 0
         """Undelivered alerts that had to make room."""
         sensor.site.remembered_names = devices.names(database, given=False)
         sensor.site.given_names = config.devices if config else devices.names(database, given=True)
-        self.load_rules()
+        for (saved,) in database.sql.execute("SELECT data FROM habits").fetchall():
+            sensor.habits.restore(saved)
+        self.load()
 
     def configure(self, config: Config) -> None:
         self._config, self._sensor.site.given_names = config, config.devices
 
-    def load_rules(self) -> None:
+    def load(self) -> None:
+        """Take up the rules and models as they are now. A model that cannot be used leaves the present one running."""
         self._sensor.site.rules = rules.in_force(self.database, time.time())
+        chosen = dict(self.database.sql.execute("SELECT network, id FROM models WHERE running").fetchall())
+        for network in () if self._sensor.pinned else NETWORKS:
+            if chosen.get(network, "") != self._models[network]:
+                self._models[network] = chosen.get(network, "")
+                try:
+                    self._sensor.use(models.load(self.database, network, models.running(self.database, network)))
+                except ModelError as error:
+                    _log.warning("The %s model stays as it is until `hivegate learn` has run: %s", network, error)
 
     def save_events(self, events: Iterable[tuple[Alert, bool]], delivered: Iterable[int] = ()) -> None:
         """Each event comes with whether it goes into the outbox."""
@@ -37,21 +62,43 @@ class Recorder:
             alerts.mark_delivered(self.database, delivered)
             for event, undelivered in events:
                 alerts.add(self.database, event, time.monotonic() - self._started_s, undelivered=undelivered)
+                if len(self._unheld) < MAX_INCIDENTS_HELD_AT_ONCE and event["hivegate"]["kind"] != "test":
+                    self._unheld[event["hivegate"]["incident"]] = event
             lost = retention.make_room(self.database, self._config.retention.max_mb * 10**6) if self._config else 0
         self.lost += lost
 
-    def save_devices(self, precision_s: float, **facts: str) -> None:
-        """Save the devices that were seen since the last time, and forget what is too old."""
+    @property
+    def has_unheld_incidents(self) -> bool:
+        return bool(self._unheld)
+
+    def save_samples(self) -> None:
+        running_s, limits = time.monotonic() - self._started_s, (self._config or Config()).retention
+        self._unsaved = self._unsaved or self.collector.drain()
+        if self._unsaved or self._unheld:
+            with self.database.writing():
+                for samples in self._unsaved:
+                    recent.add(self.database, samples, running_s)
+                for event in self._unheld.values():
+                    recent.hold(self.database, event)
+                recent.expire(self.database, running_s, limits.days, limits.max_mb * 10**6)
+        self._unsaved, self._unheld = [], {}
+
+    def save(self, precision_s: float, **facts: str) -> None:
+        """Save the samples, the devices that were seen since the last time and their habits; and forget what is old."""
+        self.save_samples()
         running_s = time.monotonic() - self._started_s
         now_us, seen = census(self._sensor.intake.meter, self._saved_us - int(precision_s * 1e6))
+        normals = {mac_text(mac): (each.state, each.habits) for mac, each in self._sensor.habits.normals().items()}
+        with_habits = running_s - self._habits_s >= precision_s
         with self.database.writing():
-            devices.save(
-                self.database, (devices.Device(*device) for device in seen), running_s, precision_s=precision_s
-            )
+            described = (devices.Device(*device, *normals.get(device[0], ("learning", 0))) for device in seen)
+            devices.save(self.database, described, running_s, precision_s=precision_s)
+            if with_habits:
+                self.database.sql.execute("INSERT OR REPLACE INTO habits VALUES (1, ?)", (self._sensor.habits.dump(),))
             for name, value in (facts | {"running_s": f"{running_s:.0f}"}).items():
                 self.database.set_fact(name, value)
             if self._config:
                 devices.give_names(self.database, self._config.devices)
                 limits = self._config.retention
                 retention.expire(self.database, running_s - limits.days * 86_400, limits.max_mb * 10**6)
-        self._saved_us = now_us
+        self._saved_us, self._habits_s = now_us, running_s if with_habits else self._habits_s

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hivegate.capture.files import CaptureFiles
 from hivegate.capture.frames import Chunk
+from hivegate.collector import Collector
 from hivegate.identity import gateway_name
 from hivegate.incidents.alerts import Alert
 from hivegate.incidents.flow_detector import FlowDetector
@@ -11,9 +12,11 @@ from hivegate.incidents.name_detector import NameDetector
 from hivegate.incidents.register import Register
 from hivegate.incidents.timeline import Detector, alerts_of
 from hivegate.intake import Intake
+from hivegate.meter.features import COLUMNS
 from hivegate.meter.rows import Reading
 from hivegate.models import ModelFolder, choose_bundles
 from hivegate.sight import Sight
+from hivegate_models.bundle import Bundle
 from hivegate_models.scoring import FlowScorer, NameScorer
 
 
@@ -28,13 +31,29 @@ class Sensor:
         self._register = Register(self.gateway, replayed=not live)
         flow, names = choose_bundles(model).values()
         self.intake = Intake(seed=seed)
-        self.models = [flow.id, names.id]
-        self._detectors: list[Detector] = [
-            FlowDetector(self._register, FlowScorer(flow, runtime), flow, seed),
-            NameDetector(self._register, NameScorer(names, runtime)),
-        ]
+        self.models, self.pinned = [flow.id, names.id], model is not None
+        self._runtime, self._seed = runtime, seed
+        self._flows = FlowDetector(self._register, FlowScorer(flow, runtime), flow, seed)
+        self._names = NameDetector(self._register, NameScorer(names, runtime))
+        self._detectors: list[Detector] = [self._flows, self._names]
+        self.habits = self._flows.habits
         self.sight, self.site = Sight(live=live), self._register.site
         self.site.name_of_peer = self.intake.meter.name_of
+
+    def use(self, bundle: Bundle) -> None:
+        """Swap a model, from any thread and between two readings. Changes nothing if it raises ModelError."""
+        if bundle.network == "flow":
+            bundle.require_columns(COLUMNS)
+            self._flows.use(FlowScorer(bundle, self._runtime), bundle)
+        else:
+            self._names.use(NameScorer(bundle, self._runtime))
+        self.models = [bundle.id if model.startswith(bundle.network) else model for model in self.models]
+
+    def collect(self) -> Collector:
+        """Begin to take samples for labelling."""
+        collector = Collector(self.intake.meter, self._seed)
+        self._flows.on_scored = collector.take
+        return collector
 
     def watch(
         self, source: CaptureFiles | Iterable[Chunk], pulse: Callable[[], None] = lambda: None

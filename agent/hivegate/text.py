@@ -1,6 +1,7 @@
 """Values as people read and type them."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 from hivegate.errors import InputError
@@ -43,3 +44,16 @@ def seconds_in(duration: str) -> float:
         if match and unit.startswith(match[2]) and float(match[1]):
             return float(match[1]) * seconds
     raise InputError(f"{duration!r} is not a length of time; write it as 30m, 12h, 7d or 2w")
+
+
+def moment_s(text: str) -> float:
+    """A UTC time, or a length of time before now, as Unix seconds."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        pass
+    try:
+        return time.time() - seconds_in(text)
+    except InputError as error:
+        raise InputError(f"{error}, or give a UTC time such as 2026-03-01T08:00") from None

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import mmap
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -19,12 +20,19 @@ from hivegate.capture import live, pcap, pcapng
 from hivegate.capture.frames import FRAME, Chunk
 from hivegate.capture.window import Window
 from hivegate.decode.decoder import Decoder
-from hivegate.incidents.evidence import KIND_NAMES, Evidence
+from hivegate.incidents.evidence import Evidence
+from hivegate.incidents.habits import Habits
+from hivegate.incidents.kinds import FLOW_CLASSES
 from hivegate.meter import steps
 from hivegate.meter.features import FEATURES
 from hivegate.meter.meter import Meter
 from hivegate.meter.rows import ROW
+from hivegate.meter.sampling import Sampler
 
+_CLEAN_COMPILER_PAGES = re.compile(
+    rb"\n(\w+)-(\w+) r-[x-]p [^\n]*/libllvmlite\.so\n(?:(?!Anonymous)[A-Z][^\n]*\n)*Anonymous: +0 kB\n"
+    rb"(?:(?!Swap:)[A-Z][^\n]*\n)*Swap: +0 kB"
+)
 _log = logging.getLogger(__name__)
 
 
@@ -38,10 +46,11 @@ def _run_others() -> None:
     list(pcapng.read(Window(BytesIO())))
     live.split_block(data, frames)
     list(Decoder().decode(Chunk(data, frames)))
-    thresholds = {name + suffix: 1.0 for name in KIND_NAMES for suffix in ("", "_weight")}
-    Evidence(KIND_NAMES, thresholds, 0).weigh(
-        np.zeros(0, ROW), np.zeros(0, FEATURES), np.zeros((0, 0), np.float32), 0, 0
-    )
+    rows, features, scores = np.zeros(0, ROW), np.zeros(0, FEATURES), np.zeros((0, 0), np.float32)
+    thresholds = {name + suffix: 1.0 for name in FLOW_CLASSES for suffix in ("", "_weight")}
+    Evidence(FLOW_CLASSES, thresholds, 0).weigh(rows, features, scores, 0, 0)
+    Habits(0).judge(rows, features, scores)
+    Sampler(0).choose(rows, np.zeros(0, bool))
 
 
 _PARTS: dict[str, Callable[[], None]] = {"meter": _run_meter, "others": _run_others}
@@ -52,10 +61,9 @@ def _load() -> None:
         part()
     # The compiler has linked the kernels and is not needed again. Its code, a fifth of the sensor's memory, is
     # unmodified, so the pages can be given back; they would return from the file if they were ever used.
-    for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
-        if " r-xp " in line and line.endswith("/libllvmlite.so"):
-            start, end = (int(address, 16) for address in line.split()[0].split("-"))
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+    for start, end in _CLEAN_COMPILER_PAGES.findall(Path("/proc/self/smaps").read_bytes()):
+        size = ctypes.c_size_t(int(end, 16) - int(start, 16))
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(int(start, 16)), size, mmap.MADV_DONTNEED)
 
 
 @contextmanager

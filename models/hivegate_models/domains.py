@@ -55,15 +55,6 @@ def split(name: bytes) -> tuple[bytes, bytes]:
     return (name[:dot], name[dot + 1 :]) if dot >= 0 else (b"", name)
 
 
-@cache
-def top_level_domains() -> frozenset[bytes]:
-    """Those of the public DNS that are spelt in ASCII."""
-    icann = Path(PSLFILE).read_text("utf-8").partition(_PRIVATE_SECTION)[0]
-    return frozenset(
-        label for rule in _ORDINARY_RULE.findall(icann) if (label := rule.rpartition(".")[2].encode()).isascii()
-    )
-
-
 def dynamic_dns_zones() -> frozenset[bytes]:
     """The private suffixes that `split` honours."""
     return _rules(False).dynamic

@@ -5,7 +5,7 @@ A made-up dictionary domain and a blocked advertiser's look alike, and both fail
 
 import hashlib
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -21,7 +21,11 @@ def _bits(domain: bytes, size: int) -> list[int]:
 
 
 def known_arrays(domains: Collection[bytes]) -> Arrays:
-    bits = np.zeros((len(domains) * _BITS_PER_DOMAIN // 8 + 1) * 8, bool)
+    return _adding(domains, bytes(len(domains) * _BITS_PER_DOMAIN // 8 + 1))
+
+
+def _adding(domains: Iterable[bytes], packed: bytes) -> Arrays:
+    bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
     bits[[bit for domain in domains for bit in _bits(domain, len(bits))]] = True
     return {"bits": np.packbits(bits, bitorder="little")}
 
@@ -31,6 +35,9 @@ class KnownDomains:
         self._bytes = bundle.arrays(ARRAYS).get("bits", np.empty(0)).tobytes()
         if not self._bytes:
             raise damaged(bundle.path, "its filter of known domains is empty")
+
+    def with_more(self, domains: Iterable[bytes]) -> Arrays:
+        return _adding(domains, self._bytes)
 
     def __contains__(self, domain: bytes) -> bool:
         return all(self._bytes[bit >> 3] >> (bit & 7) & 1 for bit in _bits(domain, 8 * len(self._bytes)))

@@ -58,11 +58,15 @@ class NameScorer:
             batch = slice(start, start + _BATCH_NAMES)
             distinct: dict[bytes, int] = {}
             rows = [distinct.setdefault(text, len(distinct)) for name in names[batch] for text in texts(name)]
-            outputs = by_bucket(self._model, token_matrix(list(distinct)))
+            outputs = self.score_texts(list(distinct))
             scores[batch, DGA] = outputs[rows[::2], DGA]
             scores[batch, DNS_TUNNEL] = outputs[rows[1::2], DNS_TUNNEL]
         scores[:, BENIGN] = 1 - np.maximum(scores[:, DGA], scores[:, DNS_TUNNEL])
         return scores
+
+    def score_texts(self, encoded: Sequence[bytes]) -> NDArray[np.float32]:
+        """The network's own outputs, for texts of `tokens`."""
+        return by_bucket(self._model, token_matrix(encoded))
 
     def verdicts(self, scores: NDArray[np.float32]) -> NDArray[np.intp]:
         """For each row of scores, an index into `bundle.classes`: the higher score that reaches its threshold."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.columns import Column
 from hivegate_models.manifest import Manifest
 from hivegate_trainer.export.graph import Value
@@ -75,6 +75,7 @@ def save_flow_bundle(
     thresholds: Mapping[str, float],
     calibration: NDArray[np.float32],
     figures: Mapping[str, Any],
+    more: Mapping[str, Arrays] | None = None,
 ) -> Bundle:
     """Quantise a network and write its bundle. `calibration` holds encoded rows of every kind that it will meet."""
     if calibration.shape[1] != len(columns) or network.predict(calibration[:1]).shape != (1, len(classes)):
@@ -86,4 +87,4 @@ def save_flow_bundle(
         thresholds={name: float(value) for name, value in thresholds.items()},
         figures=dict(figures),
     )
-    return save_bundle(path, manifest, network, Value(len(columns)), calibration.astype(np.float32, copy=False))
+    return save_bundle(path, manifest, network, Value(len(columns)), calibration.astype(np.float32, copy=False), more)

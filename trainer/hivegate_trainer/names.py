@@ -1,6 +1,6 @@
 """The name network: a character LSTM over the texts of `hivegate_models.tokens`."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_models import known_domains
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.manifest import Manifest
 from hivegate_models.tokens import CLASSES, FIRST_HOST_MARKER, VOCABULARY, buckets, by_bucket, token_matrix
 from hivegate_trainer.export.graph import Value
@@ -90,20 +90,18 @@ def save_name_bundle(
     *,
     thresholds: Mapping[str, float],
     samples: Sequence[bytes],
-    known: Collection[bytes] = (),
+    known: Arrays,
     figures: Mapping[str, Any],
 ) -> Bundle:
     """Quantise a network and write its bundle. `samples` are a few texts for the check at load.
 
-    `known` are registered domains that are known to be real.
+    `known` is the filter of `known_domains`.
     """
     manifest = Manifest(
         network="names", columns=(), classes=CLASSES, thresholds=dict(thresholds), figures=dict(figures)
     )
     inputs = token_matrix(samples)[:, :_SAMPLE_TOKENS].astype(np.int32)
-    return save_bundle(
-        path, manifest, network, Value(1, "tokens"), inputs, {known_domains.ARRAYS: known_domains.known_arrays(known)}
-    )
+    return save_bundle(path, manifest, network, Value(1, "tokens"), inputs, {known_domains.ARRAYS: known})
 
 
 def _drawn_batches(

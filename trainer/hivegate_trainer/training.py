@@ -17,7 +17,8 @@ _WARM_UP_SHARE = 0.02
 
 class Batch(NamedTuple):
     inputs: NDArray[Any]
-    labels: NDArray[np.integer[Any]]
+    labels: NDArray[Any]
+    """A class for each row, or a row of probabilities."""
     weights: Floats
     """Each row's share of the loss. They add up to about 1."""
 
@@ -26,7 +27,10 @@ def cross_entropy(logits: Floats, batch: Batch, smoothing: float = 0.0) -> tuple
     """The weighted loss and its gradient. `smoothing` is the share of each label that is spread over all classes."""
     probabilities = softmax(logits)
     targets = np.full_like(probabilities, smoothing / logits.shape[1])
-    targets[np.arange(len(logits)), batch.labels] += 1 - smoothing
+    if batch.labels.ndim == 1:
+        targets[np.arange(len(logits)), batch.labels] += 1 - smoothing
+    else:
+        targets += (1 - smoothing) * batch.labels
     weights = batch.weights[:, None]
     return -float((weights * targets * np.log(probabilities)).sum()), (probabilities - targets) * weights
 

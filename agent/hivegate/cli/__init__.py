@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from hivegate.cli import detecting, operating
+from hivegate.cli import detecting, operating, teaching
 from hivegate.errors import InputError
 from hivegate_models.errors import ModelError
 
@@ -41,6 +41,7 @@ def hivegate(
 
 app.add_typer(detecting.app)
 app.add_typer(operating.app)
+app.add_typer(teaching.app)
 
 
 def main() -> None:

@@ -57,6 +57,8 @@ def replay(
 @app.command()
 def run(
     interface: Interfaces = None,
+    capture: Annotated[bool, typer.Option(help="Run the sensor.")] = True,
+    learn: Annotated[bool, typer.Option(help="Run the learner, as a process of its own.")] = True,
     json: Json = False,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to keep state.  [default: ~/.local/state/hivegate]")
@@ -68,10 +70,17 @@ def run(
     gateway: Gateway = None,
 ) -> None:
     """Watch live traffic until stopped. SIGHUP reloads the configuration."""
+    if not (capture or learn):
+        raise typer.BadParameter("--no-capture with --no-learn leaves nothing to do")
+    if not capture:
+        from hivegate.commands.learn import run_learner
+
+        return run_learner(state=state, config=config)
     from hivegate.commands.run import run
 
-    run(
+    return run(
         interface or [],
+        learning=learn,
         config=config,
         state=state,
         as_json=json,

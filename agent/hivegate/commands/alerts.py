@@ -2,16 +2,14 @@
 
 import logging
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 from hivegate.commands.context import state_folder
-from hivegate.errors import InputError
 from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.state import alerts as stored
 from hivegate.state import devices
 from hivegate.state.database import opened
-from hivegate.text import seconds_in
+from hivegate.text import moment_s
 
 _FOLLOW_PERIOD_S = 0.25
 _log = logging.getLogger(__name__)
@@ -32,7 +30,7 @@ def alerts(
     output = JsonLines() if as_json else Table(with_ids=True)
     with opened(state_folder(state, config)) as database:
         mac, address = devices.identify(database, device) if device else (None, None)
-        wanted = stored.Filter(kind, None if address else mac, address, _since_s(since) if since else None, severity)
+        wanted = stored.Filter(kind, None if address else mac, address, moment_s(since) if since else None, severity)
         seen = shown = 0
         while True:
             newest = int(database.value("SELECT max(number) FROM alerts"))
@@ -47,15 +45,3 @@ def alerts(
             time.sleep(_FOLLOW_PERIOD_S)
     if not shown:
         _log.info("No stored alert matches" if any(wanted) else "No alerts are stored")
-
-
-def _since_s(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text.strip())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except ValueError:
-        pass
-    try:
-        return time.time() - seconds_in(text)
-    except InputError as error:
-        raise InputError(f"{error}, or give a UTC time such as 2026-03-01T08:00") from None

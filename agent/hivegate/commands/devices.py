@@ -9,7 +9,7 @@ from hivegate.outlets.columns import print_columns
 from hivegate.state import devices as stored
 from hivegate.state.database import opened
 from hivegate.state.status import ask
-from hivegate.text import timestamp
+from hivegate.text import plural, timestamp
 
 _ADDRESSES_SHOWN = 3
 _log = logging.getLogger(__name__)
@@ -28,13 +28,17 @@ def devices(*, state: Path | None, config: Path | None, as_json: bool) -> None:
                         "mac": device.mac,
                         "name": device.name,
                         "router": device.router,
+                        "normal": device.normal,
+                        "habits": device.habits,
                         "addresses": list(device.addresses),
                     }
                     | times
                 )
             )
     elif found:
-        print_columns(("MAC", "Name", "Last seen (UTC)", "Addresses, latest first"), [_row(device) for device in found])
+        print_columns(
+            ("MAC", "Name", "Normal", "Last seen (UTC)", "Addresses, latest first"), [_row(device) for device in found]
+        )
     else:
         _log.info("No devices have been seen")
 
@@ -44,6 +48,7 @@ def _row(device: stored.Device) -> list[str]:
     return [
         device.mac,
         " ".join(filter(None, (device.name, "(router)" * device.router))),
+        device.normal + f", {plural(device.habits, 'habit')}" * (device.normal == "settled"),
         timestamp(device.last_s * 1e6)[:16].replace("T", " "),
         ", ".join(list(device.addresses)[:_ADDRESSES_SHOWN]) + (f" and {more:,} more" if more > 0 else ""),
     ]

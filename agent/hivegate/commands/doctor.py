@@ -20,15 +20,19 @@ from hivegate.commands.context import settings
 from hivegate.config import Config
 from hivegate.daemon.health import Vitals
 from hivegate.errors import InputError
+from hivegate.identity import gateway_name
 from hivegate.incidents.trial import trial_alert
+from hivegate.meter.features import COLUMNS
+from hivegate.models import choose_bundles
 from hivegate.outlets.mqtt import Errand, check_broker
 from hivegate.outlets.progress import progress
 from hivegate.sensor import Sensor
 from hivegate.sight import ENOUGH_FLOWS, PROBLEMS
-from hivegate.state.database import FILE, opened
+from hivegate.state.database import FILE, is_in_use, opened
 from hivegate.state.status import Problem, Status, ask, current_status
 from hivegate.text import plural
 from hivegate_models.errors import ModelError
+from hivegate_models.scoring import FlowScorer, NameScorer
 
 _Result = TypeVar("_Result")
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -84,18 +88,20 @@ def doctor(
         report.attempt("configuration", lambda: settings(path), lambda _: str(path or "none; all defaults")) or Config()
     )
     broker = report.attempt("broker", lambda: chosen.mqtt.broker(url), None)
-    sensor = report.attempt(
+    bundles = report.attempt(
         "models",
-        lambda: Sensor(live=True, model=chosen.model, runtime=chosen.runtime, gateway=chosen.gateway),
-        lambda made: f"{' and '.join(made.models)} score their samples rightly in {chosen.runtime}",
+        lambda: _checked_models(chosen),
+        lambda ids: f"{' and '.join(ids)} score their samples rightly in {chosen.runtime}",
     )
-    gateway = sensor.gateway if sensor else "gateway"
+    gateway = gateway_name(chosen.gateway)
     if broker:
         report.attempt("broker", lambda: check_broker(broker, gateway), lambda _: f"{broker} takes messages")
     state = state or chosen.state or places.usual_state()
     wanted = interfaces or chosen.interfaces
-    # A socket must be opened before root is given up, though a running daemon makes it needless.
-    capture = _open_capture(wanted)
+    # Watching needs a socket and compiled code, which must be had before root is given up.
+    capture, sensor = _open_capture(wanted), None
+    if bundles and wanted and (interfaces or not (os.access(state, os.R_OK) and state.is_dir() and is_in_use(state))):
+        sensor = Sensor(live=True, model=chosen.model, runtime=chosen.runtime, gateway=gateway)
     places.become_owner(state)
     status = report.attempt("state", lambda: _running_status(state), None)
     if status and (not interfaces or list(interfaces) == status["interfaces"]):
@@ -113,6 +119,12 @@ def doctor(
         report.attempt("test alert", lambda: _send_test(state if status else None, broker, gateway), str)
     if report.faults:
         raise typer.Exit(1)
+
+
+def _checked_models(config: Config) -> list[str]:
+    flow, names = choose_bundles(config.model).values()
+    flow.require_columns(COLUMNS)
+    return [FlowScorer(flow, config.runtime).bundle.id, NameScorer(names, config.runtime).bundle.id]
 
 
 def _open_capture(interfaces: Sequence[str]) -> LiveCapture | InputError:
@@ -181,7 +193,7 @@ def _send_test(state: Path | None, broker: Broker | None, gateway: str) -> str:
     if state:
         with opened(state) as database:
             if ask(database, "test"):
-                return "the daemon has sent it to every outlet"
+                return "the daemon has stored it and passed it to every outlet; a broker that is away gets it later"
     if not broker:
         raise InputError("there is nowhere to send it; start the daemon, or give --broker")
     errand = Errand(broker, gateway)

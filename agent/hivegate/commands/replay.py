@@ -3,11 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hivegate import places
 from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
+from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.commands.context import settings
 from hivegate.commands.reporting import give_account
 from hivegate.incidents.alerts import Alert, is_alert
@@ -16,7 +19,19 @@ from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.sensor import Sensor
 from hivegate.text import plural
 
+if TYPE_CHECKING:
+    from hivegate.recorder import Recorder
+
 _log = logging.getLogger(__name__)
+
+
+def _nothing() -> None:
+    pass
+
+
+def _save_samples(recorder: "Recorder") -> None:
+    if recorder.collector.waiting > MAX_WAITING_ROWS // 2:
+        recorder.save_samples()
 
 
 def replay(
@@ -40,6 +55,7 @@ def replay(
     sensor.site.given_names = chosen.devices if chosen else {}
     outlets: list[Callable[[Alert], None]] = []
     count = 0
+    pulse: Callable[[], None] = _nothing
     with ExitStack() as stack:
         if broker is not None:
             from hivegate.outlets.mqtt import Errand
@@ -55,11 +71,12 @@ def replay(
             database = stack.enter_context(opened(state, create=True))
             database.lock()
             recorder = Recorder(database, sensor, chosen)
-            stack.callback(recorder.save_devices, 0)
+            stack.callback(recorder.save, 0)
+            pulse = partial(_save_samples, recorder)
             outlets.append(lambda event: recorder.save_events([(event, False)]))
         outlets.append(JsonLines(closings=closings).send if as_json else Table().send)
         stack.enter_context(progress(lambda: f"{sensor.intake.decoder.frames:,} packets"))
-        for event in sensor.watch(files):
+        for event in sensor.watch(files, pulse):
             count += is_alert(event)
             for send in outlets:
                 send(event)

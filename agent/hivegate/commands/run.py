@@ -12,6 +12,7 @@ from hivegate.commands.context import settings
 from hivegate.commands.reporting import give_account
 from hivegate.daemon.keeper import Keeper
 from hivegate.daemon.notify import Watchdog, notify
+from hivegate.daemon.schedule import Companion, command
 from hivegate.errors import InputError
 from hivegate.outlets.journal import Journal, output_is_journal
 from hivegate.outlets.terminal import JsonLines, Table
@@ -28,6 +29,7 @@ def run(
     config: Path | None,
     state: Path | None,
     as_json: bool,
+    learning: bool,
     broker: str | None,
     model: Path | None,
     runtime: str | None,
@@ -54,6 +56,7 @@ def run(
             signal.signal(number, lambda *_: capture.stop())
         capture.start()
         keeper.start()
+        learner = Companion(command("run", "--no-capture", state=state, config=config)) if learning else None
         try:
             _log.info("Watching %s as gateway %s, with its state in %s", ", ".join(interfaces), sensor.gateway, state)
             notify("READY=1", "STATUS=Watching")
@@ -61,6 +64,8 @@ def run(
                 keeper.send(event)
         finally:
             notify("STOPPING=1")
+            if learner:
+                learner.stop()
             keeper.stop()
     outcome = plural(keeper.status["counts"]["alerts"], "alert")
     give_account(sensor.counts | {"kernel drops": capture.dropped}, sensor.intake.problems, outcome)

@@ -14,6 +14,7 @@ from itertools import islice
 import psutil
 
 from hivegate.capture.live import LiveCapture
+from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.config import Config
 from hivegate.daemon.courier import Courier, Unsaved
 from hivegate.daemon.health import Vitals
@@ -40,6 +41,7 @@ _STATUS_PERIOD_S = 2
 SAVE_PERIOD_S = 600
 """Of the status and the devices. Alerts are saved at once."""
 DEVICE_PRECISION_S = 3600
+_HOLD_AFTER_S = 10  # An incident's samples are saved this long after its alert.
 _NEEDS_RESTART = ("gateway", "interfaces", "state", "model", "runtime")
 _log = logging.getLogger(__name__)
 
@@ -56,13 +58,8 @@ class Keeper:
         settings: Callable[[], Config],
         url: str | None,
     ) -> None:
-        self._sensor, self._capture, self._database, self._settings, self._url = (
-            sensor,
-            capture,
-            database,
-            settings,
-            url,
-        )
+        self._sensor, self._capture, self._database = sensor, capture, database
+        self._settings, self._url = settings, url
         self._config = settings()
         self._recorder = Recorder(database, sensor, self._config)
         self._vitals = Vitals(capture, sensor.intake, sensor.sight)
@@ -72,12 +69,9 @@ class Keeper:
         self._troubles: dict[str, Problem] = {}
         self._told: set[str] = set()
         self._alerts = self._dropped = 0
-        self._status_s = self._saved_s = float("-inf")
-        self._started, self._version, self._process = (
-            timestamp(time.time() * 1e6),
-            version("hivegate"),
-            psutil.Process(),
-        )
+        self._status_s = self._saved_s = self._held_s = float("-inf")
+        self._started, self._version = timestamp(time.time() * 1e6), version("hivegate")
+        self._process = psutil.Process()
         self._last_alert = next(
             (_in_brief(alert) for _, alert in alerts.matching(database, alerts.Filter(), last=1)), None
         )
@@ -161,7 +155,7 @@ class Keeper:
 
     def _use_database(self, courier: Courier | None) -> None:
         database, delivered = self._database, courier.delivered if courier else []
-        self._recorder.load_rules()
+        self._recorder.load()
         requests = database.sql.execute("SELECT number, what FROM requests").fetchall()
         if any(what == "test" for _, what in requests):
             with database.writing():
@@ -180,11 +174,15 @@ class Keeper:
         finally:
             if courier:
                 courier.send_stored(database)
+        if not self._recorder.has_unheld_incidents:
+            self._held_s = time.monotonic()
+        if time.monotonic() - self._held_s >= _HOLD_AFTER_S or self._recorder.collector.waiting > MAX_WAITING_ROWS // 2:
+            self._recorder.save_samples()
         if requests or time.monotonic() - self._saved_s >= SAVE_PERIOD_S:
             self._troubles.pop("disk", None)
             self._refresh_status()
             precision_s = 1 if requests or self._stopping else DEVICE_PRECISION_S
-            self._recorder.save_devices(precision_s, status=json.dumps(self.status))
+            self._recorder.save(precision_s, status=json.dumps(self.status))
             self._saved_s = time.monotonic()
             database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])
 
@@ -242,7 +240,10 @@ class Keeper:
             self._troubles.pop("settings", None)
             self._recorder.configure(config)
             if replaced:
-                self._dismiss(replaced)
+                successor = self._outlets.courier
+                self._dismiss(
+                    replaced, goodbye=not successor or successor.connection.broker[:2] != replaced.connection.broker[:2]
+                )
             if courier := self._outlets.courier:
                 courier.connection.start()
             _log.info("Reloaded the settings")
@@ -258,8 +259,9 @@ class Keeper:
             time.sleep(0.01)
             self._step()
 
-    def _dismiss(self, courier: Courier) -> None:
-        courier.say_goodbye()
+    def _dismiss(self, courier: Courier, *, goodbye: bool = True) -> None:
+        if goodbye:
+            courier.say_goodbye()
         deadline_s = time.monotonic() + 1
         while courier.busy and time.monotonic() < deadline_s:
             time.sleep(0.01)

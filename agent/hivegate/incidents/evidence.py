@@ -1,4 +1,4 @@
-"""Adding up flagged rows per suspect: the offender of a scan or of password guessing, the target of a flood.
+"""Adding up flagged rows per suspect: the target of a flood, and for the other kinds the offender.
 
 A suspect's weight rises with each flagged flow, falls with each harmless one like it, and fades with time.
 Its counts are of flagged flows only.
@@ -15,12 +15,17 @@ from hivegate.addresses import same
 from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, record
 from hivegate.decode.packets import ARP, TCP, UDP
 from hivegate.incidents import weights
+from hivegate.incidents.habits import turn
+from hivegate.incidents.kinds import FLOW_CLASSES
+from hivegate.meter.devices import PARTY
 from hivegate.meter.rows import ROW
 from hivegate_models.errors import ModelError
 
-KIND_NAMES = ("scan", "flood", "bruteforce")
-SCAN, FLOOD, BRUTEFORCE = range(3)
-_FADE_US = (200 * SECOND, 15 * SECOND, 300 * SECOND)
+SCORED_KINDS = FLOW_CLASSES[1:]
+KIND_NAMES = (*SCORED_KINDS, "anomaly")
+SCAN, FLOOD, BRUTEFORCE, C2, EXFILTRATION, ANOMALY = range(len(KIND_NAMES))
+_FADE_US = tuple(seconds * SECOND for seconds in (200, 15, 300, 3600, 3600, 3 * 3600))
+_ANOMALY_WEIGHT = 2.2
 
 MAX_SUSPECTS = 1 << 12
 MAX_TALLIES = 1 << 17
@@ -48,6 +53,8 @@ SUSPECT = record(
     flows="i8",
     packets="i8",
     bytes="f8",
+    peer_bytes="f8",
+    uploading="?",  # An anomaly that is called exfiltration.
     answered="i8",
     open_ports="i8",  # Answered flows of TCP and UDP.
     refused="i8",
@@ -64,11 +71,12 @@ SUSPECT = record(
     top_protocol="i8",
     sample=ROW,  # Of the busiest host on the other side.
 )
-_RULE = record(column="i8", score="f8", weight="f8")
+_RULE = record(score="f8", weight="f8")
 _STATE = record(
     key=slots.KEY,
     rules=(_RULE, len(KIND_NAMES)),
     serial="i8",
+    spare=PARTY,
     index=slots.index(MAX_SUSPECTS),
     suspects=(SUSPECT, MAX_SUSPECTS),
     tally_index=slots.index(MAX_TALLIES),
@@ -83,11 +91,17 @@ class Evidence:
         self._states = np.zeros(1, _STATE)
         state = self._states[0]
         state["key"] = slots.make_key(seed)
-        for number, name in enumerate(KIND_NAMES):
-            if name not in classes or name not in thresholds or f"{name}_weight" not in thresholds:
-                raise ModelError(f"the flow model has no class or thresholds for {name}; use another model")
-            state["rules"][number] = (classes.index(name), thresholds[name], thresholds[f"{name}_weight"])
         self.suspects: Records = state["suspects"]
+        self.set_thresholds(classes, thresholds)
+
+    def set_thresholds(self, classes: Sequence[str], thresholds: Mapping[str, float]) -> None:
+        names = [name + suffix for name in SCORED_KINDS for suffix in ("", "_weight")]
+        if tuple(classes) != FLOW_CLASSES or not thresholds.keys() >= set(names):
+            raise ModelError(
+                f"the flow model needs the classes {', '.join(FLOW_CLASSES)} and their thresholds; use another"
+            )
+        rules = [(thresholds[name], thresholds[f"{name}_weight"]) for name in SCORED_KINDS]
+        self._states[0]["rules"] = [*rules, (1.0, _ANOMALY_WEIGHT)]
 
     def weigh(
         self, rows: Records, features: Records, scores: NDArray[np.float32], at: int, until_us: int
@@ -120,7 +134,8 @@ def _tally(state: Record, suspect: Record, what: int, value: int, amount: float,
 @inner
 def _digest(state: Record, kind: int, row: Record) -> int:
     subject = row.dst.address if kind == FLOOD else row.src.address
-    return slots.mix(state.key, subject.low, subject.high + kind)
+    peer = row.dst.address.low if kind in (C2, EXFILTRATION) else 0
+    return slots.mix(state.key, slots.mix(state.key, subject.low, subject.high + kind), peer)
 
 
 @inner
@@ -137,7 +152,7 @@ def _doubt(state: Record, kind: int, row: Record) -> None:
 @inner
 def _is_another_attack(suspect: Record, row: Record) -> bool:
     """Whether a row that comes after a pause is against, from or on something else than the open incident."""
-    if suspect.status == WATCHED or row.time_us - suspect.weighed_us < _PAUSE_US:
+    if suspect.status == WATCHED or suspect.kind >= C2 or row.time_us - suspect.weighed_us < _PAUSE_US:
         return False
     sample, flood = suspect.sample, suspect.kind == FLOOD
     same_host = same(row.src.address, sample.src.address) if flood else same(row.dst.address, sample.dst.address)
@@ -190,6 +205,7 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
     suspect.score_sum += score
     suspect.packets += row.packets
     suspect.bytes += row.bytes
+    suspect.peer_bytes += row.peer_bytes
     suspect.denials += row.denials
     suspect.hosts += new_host
     suspect.ports += new_port and has_port
@@ -206,16 +222,20 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
         return weights.flood(row, new_flow, suspect.hosts)
     if suspect.kind == SCAN:
         return weights.scan(row, seen, new_host, new_port, suspect.hosts) * new_flow
-    return weights.bruteforce(row, seen, new_flow)
+    if suspect.kind == BRUTEFORCE:
+        return weights.bruteforce(row, seen, new_flow)
+    if suspect.kind == ANOMALY:
+        return weights.anomaly(new_host, suspect.weight, suspect.last_us - suspect.first_us, suspect.packets)
+    return 1.0
 
 
 @inner
-def _likeliest(state: Record, line: NDArray[np.float32]) -> tuple[int, float]:
+def _likeliest(line: NDArray[np.float32]) -> tuple[int, float]:
     """The likeliest kind, and the chance of any: a row is flagged even if the network wavers between two kinds."""
     likeliest, total = 0, 0.0
-    for kind in range(len(state.rules)):
-        total += line[state.rules[kind].column]
-        if line[state.rules[kind].column] > line[state.rules[likeliest].column]:
+    for kind in range(ANOMALY):
+        total += line[1 + kind]
+        if line[1 + kind] > line[1 + likeliest]:
             likeliest = kind
     return likeliest, total
 
@@ -228,13 +248,19 @@ def _weigh(
     while at < len(rows) and rows[at].time_us < until_us:
         row, seen, line = rows[at], features[at], scores[at]
         at += 1
-        kind, score = _likeliest(state, line)
+        kind, score = _likeliest(line)
+        if row.unusual:
+            kind, score = ANOMALY, 1.0
         if not score >= state.rules[kind].score:
-            if row.first and score < _DOUBT_SCORE:  # Not for logins, which are often judged only by a later row.
+            if (
+                row.first and score < _DOUBT_SCORE and state.serial
+            ):  # Not for logins, which are often judged only by a later row.
                 _doubt(state, SCAN, row)
                 _doubt(state, FLOOD, row)
             continue
-        if row.packets == 0:
+        if kind >= C2:
+            turn(state.spare, row, seen)
+        elif row.packets == 0:
             continue
         if (row.reply and kind != FLOOD) or (row.protocol == ARP and kind != SCAN):
             continue

@@ -1,7 +1,7 @@
-"""Scans, floods and password guessing: from the flow network's scores to cases in the register."""
+"""From the flow network's scores and each device's habits to cases in the register."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from hivegate.compiled import SECOND, Record, Records
 from hivegate.incidents import wording
 from hivegate.incidents.alerts import Alert
-from hivegate.incidents.evidence import FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
+from hivegate.incidents.evidence import ANOMALY, FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
 from hivegate.incidents.findings import Finding, Parties
+from hivegate.incidents.habits import NEW_HABIT, Habits
 from hivegate.incidents.register import Register
 from hivegate.meter.features import COLUMNS, FEATURES
 from hivegate.meter.rows import ROW, Reading
@@ -21,13 +22,14 @@ from hivegate_models.bundle import Bundle
 HOLD_US = 600_000
 """A raised suspect gathers evidence for this long, so that its alert has figures worth reading."""
 _SAME_ATTACK_US = 10 * SECOND
+_UPLOAD_BYTES = 1e6
 
 
 class _Case:
     """One suspect. If the table drops it, the case keeps the last counts that it read."""
 
-    def __init__(self, suspects: Records, slot: int, model: str) -> None:
-        self._live, self._model = suspects[slot], model
+    def __init__(self, suspects: Records, slot: int, model: str, name_of: Callable[[int], bytes]) -> None:
+        self._live, self._model, self._name_of = suspects[slot], model, name_of
         self._known = self._live.copy()
 
     @property
@@ -37,7 +39,7 @@ class _Case:
     def finding(self, party: Parties) -> Finding:
         if self.alive:
             self._known = self._live.copy()
-        return wording.describe(self._known, self._model, party)
+        return wording.describe(self._known, self._model, party, self._name_of)
 
     def strong_us(self) -> int:
         return int(self._live["strong_us"]) if self.alive else 0
@@ -59,15 +61,23 @@ class Scorer(Protocol):
 
 class FlowDetector:
     def __init__(self, register: Register, scorer: Scorer, bundle: Bundle, seed: int | None) -> None:
-        bundle.require_columns(COLUMNS)
-        self._register, self._scorer, self._model = register, scorer, bundle.id
+        self._register = register
         self._evidence = Evidence(bundle.classes, bundle.thresholds, seed)
+        self.use(scorer, bundle)
+        self.habits = Habits(seed)
+        self.on_scored: Callable[[Reading, NDArray[np.float32]], None] | None = None
         self._cases: dict[int, _Case] = {}
         self._held: deque[tuple[int, int, _Case]] = deque()
         self._rows: Records = np.empty(0, ROW)
         self._features: Records = np.empty(0, FEATURES)
         self._scores = np.empty((0, 0), np.float32)
         self._at = 0
+
+    def use(self, scorer: Scorer, bundle: Bundle) -> None:
+        """May be called from any thread; the next reading is scored by it."""
+        bundle.require_columns(COLUMNS)
+        self._evidence.set_thresholds(bundle.classes, bundle.thresholds)
+        self._scorer, self._model = scorer, bundle.id
 
     @property
     def counts(self) -> dict[str, int]:
@@ -76,6 +86,9 @@ class FlowDetector:
     def give(self, reading: Reading) -> None:
         self._rows, self._scores, self._at = reading.rows, self._scorer.score(reading.features), 0
         self._features = np.frombuffer(reading.features, FEATURES)
+        self.habits.judge(self._rows, self._features, self._scores)
+        if self.on_scored:
+            self.on_scored(reading, self._scores)
 
     def advance(self, limit_us: int) -> int:
         suspects = self._evidence.suspects
@@ -87,7 +100,7 @@ class FlowDetector:
             if slot < 0:
                 return due_us
             if slot not in self._cases or not self._cases[slot].alive:
-                self._cases[slot] = _Case(suspects, slot, self._model)
+                self._cases[slot] = _Case(suspects, slot, self._model, self._register.site.name_of_peer)
             self._held.append((int(suspects[slot]["weighed_us"]) + HOLD_US, slot, self._cases[slot]))
 
     def settle(self) -> Iterator[Alert]:
@@ -101,6 +114,9 @@ class FlowDetector:
             suspect["status"] = KNOCKING
             self._register.knock(case, now_us)
         else:
+            lopsided = suspect["bytes"] >= max(_UPLOAD_BYTES, 5 * suspect["peer_bytes"])
+            outward = suspect["sample"]["unusual"] == NEW_HABIT and not suspect["sample"]["dst"]["inside"]
+            suspect["uploading"] = suspect["kind"] == ANOMALY and lopsided and outward
             yield from self._register.open(case, now_us)
 
     def _is_another_target(self, suspect: Record, now_us: int) -> bool:
@@ -118,6 +134,13 @@ class FlowDetector:
         """Whether the rows are a minority of a larger attack of another kind, on the same host and going on now."""
         suspects, sample = self._evidence.suspects, suspect["sample"]
         current = (suspects["status"] >= RAISED) & (suspects["strong_us"] > now_us - _SAME_ATTACK_US)
+        if suspect["kind"] == ANOMALY:  # Whatever else the device is in an incident for is news enough.
+            others = suspects[
+                (suspects["status"] == RAISED)
+                & (suspects["kind"] != ANOMALY)
+                & (suspects["strong_us"] > suspect["first_us"] - _SAME_ATTACK_US)
+            ]
+            return bool(np.any(others["sample"]["src"]["address"] == sample["src"]["address"]))
         one_service = suspect["kind"] == SCAN and suspect["hosts"] == suspect["ports"] == 1  # Hardly a scan.
         larger = suspects["flows"] > (0 if one_service else suspect["flows"])
         rivals = suspects[current & larger & (suspects["kind"] != suspect["kind"])]

@@ -19,8 +19,11 @@ KINDS = {
         Kind("scan", 1900001, "Port scan", "Detection of a Network Scan", 2),
         Kind("flood", 1900002, "Flood", "Detection of a Denial of Service Attack", 1),
         Kind("bruteforce", 1900003, "Password guessing", "Attempted User Privilege Gain", 1),
+        Kind("c2", 1900004, "Control traffic", "Malware Command and Control Activity Detected", 1),
+        Kind("exfiltration", 1900005, "Data leaving", "Information Leak", 1),
         Kind("dga", 1900006, "Generated domain names", "A Network Trojan was detected", 1),
         Kind("dns_tunnel", 1900007, "DNS tunnel", "Potential Corporate Privacy Violation", 1),
+        Kind("anomaly", 1900008, "Unusual for this device", "Potentially Bad Traffic", 2),
         Kind("test", 1900099, "Test alert", "Not Suspicious Traffic", 1),
     )
 }

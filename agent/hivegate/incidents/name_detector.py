@@ -26,10 +26,7 @@ MAX_CACHED_SCORES = 4096
 SAMPLE_NAMES = 5
 _REMEMBERED_DOMAINS = 64
 _ENCODED_SCORE = 0.5
-_LIMITS = {
-    "dga": (name_weights.DGA_THRESHOLD, name_weights.DGA_FADE_S),
-    "dns_tunnel": (name_weights.TUNNEL_THRESHOLD, name_weights.TUNNEL_FADE_S),
-}
+_KINDS = ("dga", "dns_tunnel")
 
 
 class _Clue(NamedTuple):
@@ -59,6 +56,8 @@ class _Tally:
     scored: int = 0
     score_sum: float = 0.0
     examples: deque[bytes] = field(default_factory=lambda: deque(maxlen=SAMPLE_NAMES))
+    burst: tuple[bytes, int, int, float] = (b"", 0, 0, 0.0)
+    """The latest run of possible browser probes: their suffix, start, count and weight."""
     domains: list[int] = field(default_factory=list)
     """Hashes of the latest, so that several hosts of one domain count once."""
 
@@ -127,14 +126,19 @@ def _clues(lookup: Record) -> Iterator[_Clue]:
 
 class NameDetector:
     def __init__(self, register: Register, scorer: NameScorer) -> None:
-        self._register, self._scorer = register, scorer
-        self._known = KnownDomains(scorer.bundle)
+        self._register = register
+        self.use(scorer)
+        self._scorer, self._known = self._next
         self._scores: dict[bytes, list[float]] = {}
-        self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _LIMITS}
+        self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _KINDS}
         self._cases: dict[tuple[str, bytes], _Case] = {}
         self._waiting: deque[tuple[int, _Clue, float]] = deque()
         self._raised: _Case | None = None
         self._evicted = 0
+
+    def use(self, scorer: NameScorer) -> None:
+        """May be called from any thread; the next reading is scored by it."""
+        self._next = scorer, KnownDomains(scorer.bundle)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -143,7 +147,8 @@ class NameDetector:
     def give(self, reading: Reading) -> None:
         allows = self._register.site.allows_lookup
         clues = [clue for each in reading.lookups for clue in _clues(each) if not allows(clue.kind, each, clue.name)]
-        if len(self._scores) > MAX_CACHED_SCORES:
+        if len(self._scores) > MAX_CACHED_SCORES or self._next[0] is not self._scorer:
+            self._scorer, self._known = self._next
             self._scores.clear()
         if unknown := list({clue.scored for clue in clues if clue.scored not in self._scores}):
             self._scores.update(zip(unknown, self._scorer.score(unknown).tolist(), strict=True))
@@ -163,7 +168,7 @@ class NameDetector:
             yield from self._register.open(case, case.strong_at_us)
 
     def _weigh(self, now_us: int, clue: _Clue, score: float) -> None:
-        lookup, (threshold, fade_s) = clue.lookup, _LIMITS[clue.kind]
+        lookup = clue.lookup
         if clue.kind == "dga":
             successes = int(lookup["successes"]) / int(lookup["failures"])
             weight = name_weights.dga_weight(
@@ -176,7 +181,10 @@ class NameDetector:
         tally = self._tally(clue, device, weight, now_us)
         if not tally or (clue.kind == "dga" and not _is_new(tally, clue.subject)):
             return
-        tally.weight = max(tally.weight * math.exp((tally.last_us - now_us) / SECOND / fade_s) + weight, 0.0)
+        tally.weight = _faded(tally, weight, now_us) + weight
+        if clue.kind == "dga":
+            _forgive_probes(tally, name_weights.probe_suffix(clue.subject), weight, now_us)
+        tally.weight = max(tally.weight, 0.0)
         tally.last_us = now_us
         tally.names += int(lookup["failures" if clue.kind == "dga" else "names"])
         tally.name_bytes += int(lookup["name_bytes"]) * (clue.kind != "dga")
@@ -185,7 +193,7 @@ class NameDetector:
             tally.scored += 1
             tally.score_sum += score
             tally.examples.append(clue.name)
-            if tally.weight >= threshold:
+            if tally.weight >= name_weights.THRESHOLD:
                 key = clue.kind, device
                 if key not in self._cases:
                     self._raised = self._cases[key] = _Case(tally, self._cases, key, now_us)
@@ -195,7 +203,7 @@ class NameDetector:
         """The tally that the clue belongs to. Only a clue with weight starts one."""
         tallies, zone = self._tallies[clue.kind], b"" if clue.kind == "dga" else clue.subject
         tally = tallies.pop((device, zone), None)
-        if not tally or tally.weight * math.exp((tally.last_us - now_us) / SECOND / _LIMITS[clue.kind][1]) < 0.01:
+        if not tally or _faded(tally, weight, now_us) < 0.01:
             if weight <= 0:
                 return None
             tally = _Tally(clue.kind, self._scorer.bundle.id, zone, now_us, now_us)
@@ -211,3 +219,18 @@ def _is_new(tally: _Tally, domain: bytes) -> bool:
         return False
     tally.domains = [*tally.domains[1 - _REMEMBERED_DOMAINS :], hash(domain)]
     return True
+
+
+def _faded(tally: _Tally, next_weight: float, now_us: int) -> float:
+    return tally.weight * math.exp((tally.last_us - now_us) / SECOND / name_weights.fade_s(tally.kind, next_weight))
+
+
+def _forgive_probes(tally: _Tally, suffix: bytes, weight: float, now_us: int) -> None:
+    """Take back a run of exactly three probes within a second, once a pause has shown that no fourth belongs to it."""
+    last_suffix, began_us, count, run_weight = tally.burst
+    if suffix and suffix == last_suffix and now_us - began_us < SECOND:
+        tally.burst = suffix, began_us, count + 1, run_weight + weight
+        return
+    if count == 3 and now_us - began_us >= 5 * SECOND:
+        tally.weight = max(tally.weight - run_weight, weight)
+    tally.burst = suffix, now_us, 1, weight

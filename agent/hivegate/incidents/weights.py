@@ -5,7 +5,7 @@ row is to explain innocently, the less it weighs, and the longer such traffic mu
 `seen` is the row's features.
 """
 
-from hivegate.compiled import Record, inner
+from hivegate.compiled import SECOND, Record, inner
 from hivegate.decode.packets import ARP, TCP, UDP
 from hivegate.meter import ports
 
@@ -13,6 +13,7 @@ MANY_REFLECTORS = 12
 _BUSY_PACKETS, _BURST_PACKETS = 50, 1000
 _AMPLIFIED_BYTES = 300
 _UNHURRIED_MS = 2000
+_KEEPING_AT_IT_US, _FEW_PACKETS = 15 * SECOND, 6
 
 
 @inner
@@ -64,3 +65,11 @@ def bruteforce(row: Record, seen: Record, new_flow: bool) -> float:
     if seen.denials >= 20 and seen.duration < _UNHURRIED_MS * seen.denials:
         return float(tries)
     return 0.3 * new_flow if seen.channel_size_deviation > 0.001 else 0.0  # The same stale password, on a timer.
+
+
+@inner
+def anomaly(new_host: bool, weight: float, span_us: int, packets: int) -> float:
+    """A device has to keep at it: one exchange with a stranger, such as a check for updates, is no incident."""
+    if new_host:
+        return 0.3 if weight < 1.5 or span_us >= _KEEPING_AT_IT_US else 0.0
+    return 2.5 if span_us >= _KEEPING_AT_IT_US and packets >= _FEW_PACKETS else 0.0

@@ -1,13 +1,16 @@
 """A suspect's counts as a sentence, and as the evidence beside it."""
 
+from collections.abc import Callable
+
 from hivegate.compiled import SECOND, Record
 from hivegate.decode.packets import ARP, TCP, UDP
 from hivegate.incidents.alerts import Facts
-from hivegate.incidents.evidence import BRUTEFORCE, FLOOD, KIND_NAMES, SCAN, answered
+from hivegate.incidents.evidence import ANOMALY, BRUTEFORCE, C2, EXFILTRATION, FLOOD, KIND_NAMES, SCAN, answered
 from hivegate.incidents.findings import Finding, Parties, Party, protocol_name
+from hivegate.incidents.habits import NEW_HABIT, RHYTHM, VOLUME
 from hivegate.incidents.kinds import KINDS
 from hivegate.incidents.weights import MANY_REFLECTORS
-from hivegate.text import plural, span
+from hivegate.text import plural, printable, span
 
 
 def _service(suspect: Record) -> str:
@@ -62,10 +65,37 @@ def _bruteforce(suspect: Record, src: Party, dst: Party, during: str) -> str:
     return f"{src} made {connections} to log in at {at}"
 
 
-_SENTENCES = {SCAN: _scan, FLOOD: _flood, BRUTEFORCE: _bruteforce}
+def _dealings(suspect: Record, dst: Party, during: str) -> str:
+    others = f" and {plural(suspect['hosts'] - 1, 'other host')}" if suspect["hosts"] > 1 else ""
+    sent = f"{plural(int(suspect['bytes']), 'byte')} sent and {int(suspect['peer_bytes']):,} received"
+    return f"{_service(suspect)} of {dst}{others}: {plural(suspect['flows'], 'connection')}, {sent} in {during}"
 
 
-def describe(suspect: Record, model: str, party: Parties) -> Finding:
+def _taught(suspect: Record, src: Party, dst: Party, during: str) -> str:
+    what = "control traffic" if suspect["kind"] == C2 else "data theft"
+    return f"{src} has traffic like that labelled as {what}, with {_dealings(suspect, dst, during)}"
+
+
+def _anomaly(suspect: Record, src: Party, dst: Party, during: str) -> str:
+    news = {
+        NEW_HABIT: "has begun to talk to",
+        VOLUME: "is sending far more than in its busiest hour so far, to",
+        RHYTHM: "is connecting far more often than in its busiest hour so far, to",
+    }[int(suspect["sample"]["unusual"])]
+    return f"{src}, whose habits had settled, {news} {_dealings(suspect, dst, during)}"
+
+
+_SENTENCES = {
+    SCAN: _scan,
+    FLOOD: _flood,
+    BRUTEFORCE: _bruteforce,
+    C2: _taught,
+    EXFILTRATION: _taught,
+    ANOMALY: _anomaly,
+}
+
+
+def describe(suspect: Record, model: str, party: Parties, name_of: Callable[[int], bytes]) -> Finding:
     sample, kind = suspect["sample"].copy(), int(suspect["kind"])
     if kind == FLOOD and 2 * suspect["insiders"] < suspect["flows"]:
         sample["src"]["inside"] = False  # Some forged addresses happen to be private.
@@ -82,12 +112,19 @@ def describe(suspect: Record, model: str, party: Parties) -> Finding:
         evidence["refused"] = int(suspect["refused"])
     if kind == BRUTEFORCE:
         evidence["refused_logins"] = int(suspect["denials"])
+    if kind >= C2:
+        evidence["bytes_received"] = int(suspect["peer_bytes"])
+    if peer_name := kind >= C2 and printable(name_of(int(sample["dst_name"]))):
+        evidence["peer_name"] = peer_name
+    dst = party(sample["dst"])
     return Finding(
-        kind=KINDS[KIND_NAMES[kind]],
+        kind=KINDS[KIND_NAMES[EXFILTRATION if suspect["uploading"] else kind]],
         sample=sample,
         started_us=int(suspect["first_us"]),
         score=float(suspect["score_sum"] / suspect["rows"]),
         model=model,
-        summary=_SENTENCES[kind](suspect, party(sample["src"]), party(sample["dst"]), span(seconds)),
+        summary=_SENTENCES[kind](
+            suspect, party(sample["src"]), dst._replace(name=dst.name or peer_name or None), span(seconds)
+        ),
         evidence=evidence,
     )

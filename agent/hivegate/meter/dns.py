@@ -16,6 +16,8 @@ LONGEST_TOP_LABEL = 15
 """A name that ends in a longer label has no domain. Tunnels that talk straight to their server put a tag in front of
 the data instead, so the first label is then taken for the zone."""
 A, AAAA = 1, 28
+_STIR = 0x2545F4914F6CDD1D
+_ZONE_KEY = 0x5851F42D4C957F2D  # Fixed, since zones are remembered across restarts. Tables mix it with their own key.
 
 SOUND, CUT, POINTER_LOOP, OVERLONG, MALFORMED = range(5)
 PROBLEMS = {
@@ -57,10 +59,10 @@ DNS = record(
 
 
 @inner
-def _digest(key: Record, text: Bytes, start: int, end: int) -> int:
+def _digest(key: int, text: Bytes, start: int, end: int) -> int:
     digest = end - start
     for at in range(start, end, 8):
-        digest = fold(digest ^ key.a ^ (be64(text, at) >> 8 * max(at + 8 - end, 0)), key.c)
+        digest = fold(digest ^ key ^ (be64(text, at) >> 8 * max(at + 8 - end, 0)), _STIR)
     return digest
 
 
@@ -78,8 +80,8 @@ def _read_name(key: Record, data: Bytes, at: int, message: Record) -> int:
                 labels,
                 max(length - (zone_end - zone_start) - 1, 0),
             )
-            message.name_digest = _digest(key, name.text, 0, length)
-            message.zone_digest = _digest(key, name.text, zone_start, zone_end)
+            message.name_digest = _digest(key.a, name.text, 0, length)
+            message.zone_digest = _digest(_ZONE_KEY, name.text, zone_start, zone_end)
             return after if after else at + 1
         if size >= 0xC0:
             pointers += 1

@@ -82,6 +82,7 @@ FLOW = record(
     started_wall_us="i8",
     serial="i8",
     dst_name="i8",  # The digest of the DNS name that an answer had given the receiver, or 0.
+    dst_zone="i8",
     src_mac="i8",
     copied_packets="u4",
     copied_bytes="u4",

@@ -7,6 +7,7 @@ Both are sampled per client, on packet time. A zone is here a name's last two la
 
 from hivegate import slots
 from hivegate.addresses import is_private, same
+from hivegate.allowance import ALLOWANCE, spend
 from hivegate.compiled import SECOND, Record, clear, copy, inner, record
 from hivegate.meter.dns import NAME
 from hivegate.meter.quiet_zones import is_under_quiet_zone
@@ -20,7 +21,7 @@ MAX_SEEN = 1 << 14
 FORGOTTEN_US = 600 * SECOND
 _FEW_NAMES = 3
 _DOMAIN_LABELS = 4  # As in www.example.co.uk.
-_FORWARDED_US = 5 * SECOND
+_FORWARDED_US, _PASSED_ON_US = 5 * SECOND, 50_000
 _RELAYS, _RESOLVERS = 1 << 10, 1 << 8
 _NO_SUCH_NAME = 3
 
@@ -34,7 +35,6 @@ _SHORTEST_PAYLOAD_BYTES = 12
 
 FAILED, IN_BUSY_ZONE = 1, 2
 
-_ALLOWANCE = record(spent="f8", time_us="i8")
 ZONE_COUNTS = record(
     names="i4",
     name_bytes="i4",  # Of the labels under the zone.
@@ -44,11 +44,9 @@ ZONE_COUNTS = record(
     visits="i4",  # Flows to an address that the zone named.
 )
 """One client's dealings with a zone, since it last left the zone alone for FORGOTTEN_US."""
-_ZONE_ENTRY = record(
-    last_us="i8", quiet="?", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=_ALLOWANCE
-)
+_ZONE_ENTRY = record(last_us="i8", quiet="?", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=ALLOWANCE)
 _CLIENT = record(
-    first_us="i8", failures="i8", told_failures="i8", successes="i8", for_failures=_ALLOWANCE, for_zones=_ALLOWANCE
+    first_us="i8", failures="i8", told_failures="i8", successes="i8", for_failures=ALLOWANCE, for_zones=ALLOWANCE
 )
 _SEEN = record(time_us="i8", forwarded="?", replied="?")
 _RELAY = record(digest="i8", time_us="i8", client="i8", server="i8")
@@ -68,7 +66,7 @@ LOOKUPS = record(
     distinct="i8",
     forwarded="i8",
     sampled_out="i8",
-    allowance=_ALLOWANCE,
+    allowance=ALLOWANCE,
     resolvers=slots.index(_RESOLVERS),
     relays=(_RELAY, 2 * _RELAYS),
     client_index=slots.index(MAX_CLIENTS),
@@ -81,17 +79,9 @@ LOOKUPS = record(
 
 
 @inner
-def _spend(allowance: Record, limits: tuple[float, float], share: float, now_us: int) -> bool:
-    """Take one from an allowance, unless that would use more than a share of its burst."""
-    allowance.spent = max(allowance.spent - (now_us - allowance.time_us) * limits[1] / SECOND, 0.0)
-    allowance.time_us = now_us
-    granted = allowance.spent + 1 <= limits[0] * share
-    allowance.spent += granted
-    return bool(granted)
-
-
-@inner
-def _is_forwarded(table: Record, message: Record, client: int, server: Record, server_digest: int, now_us: int) -> bool:
+def _is_forwarded(
+    table: Record, message: Record, client: int, private: bool, server: Record, server_digest: int, now_us: int
+) -> bool:
     """Whether a resolver on the way is asking on behalf of a client. Otherwise notes the question for that test."""
     resolver = slots.find(table.resolvers, client) >= 0
     if message.response:  # Without the queries, a resolver's own look-ups cannot be told from its clients'.
@@ -100,7 +90,8 @@ def _is_forwarded(table: Record, message: Record, client: int, server: Record, s
     by_zone = table.relays[_RELAYS + (message.zone_digest & (_RELAYS - 1))]
     # A resolver may ask from another of its addresses, or ask for only the tail of the name.
     relay, digest = (by_zone, message.zone_digest) if resolver else (by_name, message.name_digest)
-    just_asked = relay.digest == digest and now_us - relay.time_us < _FORWARDED_US
+    window_us = _FORWARDED_US if resolver or not private else _PASSED_ON_US  # Otherwise it is just another device.
+    just_asked = relay.digest == digest and now_us - relay.time_us < window_us
     if just_asked and client != relay.client and server_digest != relay.server:
         return True
     if is_private(server) or slots.find(table.resolvers, server_digest) >= 0:
@@ -135,7 +126,7 @@ def _zone(table: Record, digest: int, now_us: int) -> Record:
 @inner
 def _sample(table: Record, client: Record, allowance: Record, limits: tuple[float, float], now_us: int) -> bool:
     share = 1.0 if now_us - client.first_us > _NEW_CLIENT_US else 0.5
-    granted = _spend(allowance, limits, 1.0, now_us) and _spend(table.allowance, _SENSOR, share, now_us)
+    granted = spend(allowance, limits, 1.0, now_us) and spend(table.allowance, _SENSOR, share, now_us)
     table.sampled_out += not granted
     return granted
 
@@ -144,7 +135,7 @@ def _sample(table: Record, client: Record, allowance: Record, limits: tuple[floa
 def _is_just_a_host(message: Record, counts: Record) -> bool:
     """An address is asked for, and the name is short or the client goes on to contact such hosts."""
     short, contacted = message.under_zone < _SHORTEST_PAYLOAD_BYTES, 4 * counts.visits > counts.names
-    return bool((short or contacted) and message.type in ORDINARY_TYPES)
+    return bool((short or (contacted and message.under_zone < 100)) and message.type in ORDINARY_TYPES)
 
 
 @inner
@@ -158,7 +149,7 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
     first = taken or now_us - seen.time_us > FORGOTTEN_US
     if first:
         seen.time_us, seen.replied = now_us, False
-        seen.forwarded = _is_forwarded(table, message, who, server_address, server, now_us)
+        seen.forwarded = _is_forwarded(table, message, who, is_private(client_address), server_address, server, now_us)
         table.forwarded += seen.forwarded
         table.distinct += not seen.forwarded
         if not same(client_address, server_address):
@@ -182,7 +173,7 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
             zone.quiet = is_under_quiet_zone(message.name)
         if first and counts.names > _FEW_NAMES and not zone.quiet and not _is_just_a_host(message, counts):
             client = _client(table, who, now_us)
-            if not _spend(zone.allowance, _ZONE, 1.0, now_us):
+            if not spend(zone.allowance, _ZONE, 1.0, now_us):
                 table.sampled_out += 1
             elif _sample(table, client, client.for_zones, _CLIENT_ZONES, now_us):
                 out.why = IN_BUSY_ZONE

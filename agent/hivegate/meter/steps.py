@@ -70,6 +70,7 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
         row.time_us, row.offset_us, row.flow = now_us, state.clock.offset_us, flow.serial
         row.talking = flow.answered or (flow.protocol == TCP and own.payload_bytes > 0 and own.tcp_flags & ACK != 0)
         row.one_way, row.dst_name = peer.packets == 0, flow.dst_name
+        row.peer_packets, row.peer_bytes, row.dst_zone = peer.fresh_segments, peer.fresh_bytes, flow.dst_zone
         row.began_us, row.last_us = flow.scored_us, flow.last_us
         devices.describe(state.devices, state.key, flow.src, row.src)
         devices.describe(state.devices, state.key, flow.dst, row.dst)
@@ -142,7 +143,7 @@ def _start(state: Record, bucket: int, packet: Record, now_us: int) -> int:
     if state.scoring and not flow.echo:
         naming = dns.naming(state.dns, state.key, flow.dst)
         if naming.name_digest and flow.protocol != ARP:
-            flow.dst_name = naming.name_digest
+            flow.dst_name, flow.dst_zone = naming.name_digest, naming.zone_digest
             if flow.dst_port != DNS_PORT:
                 lookups.note_visit(state.lookups, state.key, flow.src, naming.zone_digest)
         context.count_start(state.context, state.key, flow, now_us)

@@ -47,7 +47,9 @@ class Connection:
         self.received: deque[tuple[str, bytes]] = deque(maxlen=16)
         self._tried = threading.Event()
         self._closing = False
-        client = self._client = paho.Client(CallbackAPIVersion.VERSION2, f"hivegate-{gateway}-{os.urandom(4).hex()}")
+        # A daemon keeps its id, so that the broker ends its last session, and sends that one's will, before this one.
+        name = f"hivegate-{gateway}" if will else f"hivegate-{gateway}-{os.urandom(4).hex()}"
+        client = self._client = paho.Client(CallbackAPIVersion.VERSION2, name)
         client.suppress_exceptions = True
         client.max_queued_messages_set(MAX_QUEUED)
         self._spread_retries()

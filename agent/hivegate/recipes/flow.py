@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate.capture.files import Capture, CaptureFiles
+from hivegate.collector import address_bytes
 from hivegate.compiled import Records
 from hivegate.incidents.kinds import FLOW_CLASSES
 from hivegate.intake import Intake
+from hivegate.learning.samples import as_bytes
 from hivegate.meter.features import COLUMNS
 from hivegate.recipes.corpus import labelled_captures
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.columns import encode
 from hivegate_trainer.flow import save_flow_bundle, train_flow_network
+from hivegate_trainer.network import Network
 from hivegate_trainer.traffic import Scene, among, training_scene
 
 SCENES = 12_000
@@ -27,6 +30,7 @@ _ROWS_PER_SCENE = 80  # Of each class, so that a flood of thousands does not out
 _ROWS_PER_CAPTURE = 1500
 _REAL_WEIGHT = 3.0
 _CALIBRATION_ROWS = 20_000
+_REHEARSAL_ROWS, _REFERENCE_ROWS = 16_000, 9000
 
 THRESHOLDS = {
     "scan": 0.8,
@@ -35,6 +39,10 @@ THRESHOLDS = {
     "flood_weight": 48,
     "bruteforce": 0.8,
     "bruteforce_weight": 6,
+    "c2": 0.9,
+    "c2_weight": 1.8,
+    "exfiltration": 0.9,
+    "exfiltration_weight": 1.8,
 }
 """Chosen on generated scenes that are not trained on; `benchmarks/generated.py` shows their effect."""
 
@@ -59,15 +67,10 @@ def metered(capture: Capture) -> tuple[Records, NDArray[np.float32]]:
     return np.concatenate([each.rows for each in readings]), np.concatenate([each.features for each in readings])
 
 
-def address_bytes(party: Records) -> NDArray[np.bytes_]:
-    """Addresses as the generator holds them."""
-    return np.stack([party["address"]["high"], party["address"]["low"]], axis=1).astype(">i8").view("S16")[:, 0]
-
-
 def scene_examples(scene: Scene, rng: np.random.Generator) -> Examples:
     rows, features = metered(BytesIO(scene.pcap(SNAP_BYTES)))
     labels = np.zeros(len(rows), np.intp)
-    src, dst = address_bytes(rows["src"]), address_bytes(rows["dst"])
+    src, dst = (address_bytes(rows[end]["address"]) for end in ("src", "dst"))
     for attack in scene.attacks:
         labels[among(src, attack.attackers) & among(dst, attack.victims)] = FLOW_CLASSES.index(attack.kind)
     chosen, weights = [np.empty(0, np.intp)], [np.empty(0)]
@@ -93,7 +96,31 @@ def benign_examples(capture: Path) -> Examples:
     return Examples(features, np.zeros(len(features), np.intp), np.full(len(features), _REAL_WEIGHT, np.float32))
 
 
-def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0) -> Bundle:
+def generated_sets(network: Network, scenes: int) -> dict[str, Arrays]:
+    """What a site rehearses while it learns, and other scenes on which its new model is tested.
+
+    They hold no outside data, and only rows that the network gets right. In `attacks`, 0 is benign, and each other
+    number is one scene's attack.
+    """
+    sets = {}
+    for name, first_seed, rows in (("rehearsal", 500_000, _REHEARSAL_ROWS), ("reference", 600_000, _REFERENCE_ROWS)):
+        parts = [generated_examples([seed]) for seed in range(first_seed, first_seed + scenes)]
+        examples, scene = join(parts), np.repeat(np.arange(scenes), [len(part.labels) for part in parts])
+        inputs = as_bytes(encode(examples.features, COLUMNS))
+        right = np.flatnonzero(network.predict(inputs / np.float32(255)).argmax(axis=1) == examples.labels)
+        odds = examples.weights[right] / examples.weights[right].sum()
+        kept = np.random.default_rng(0).choice(right, min(rows, len(right)), replace=False, p=odds)
+        labels = examples.labels[kept].astype(np.uint8)
+        sets[name] = {
+            "inputs": inputs[kept],
+            "labels": labels,
+            "attacks": ((scene[kept] + 1) * (labels > 0)).astype(np.int32),
+        }
+        scenes = scenes // 4 + 1
+    return sets
+
+
+def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0, set_scenes: int = 0) -> Bundle:
     encoded = encode(examples.features, COLUMNS)
     network = train_flow_network(
         encoded, examples.labels, classes=len(FLOW_CLASSES), weights=examples.weights, epochs=epochs, seed=seed
@@ -101,6 +128,7 @@ def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0)
     return save_flow_bundle(
         out,
         network,
+        more=generated_sets(network, set_scenes) if set_scenes else {},
         columns=COLUMNS,
         classes=FLOW_CLASSES,
         thresholds=THRESHOLDS,
@@ -114,4 +142,4 @@ def build_flow(data: Path, out: Path, *, scenes: int = SCENES) -> Bundle:
     _log.info("Metering %d benign captures and %d generated scenes", len(captures), scenes)
     examples = join([*map(benign_examples, captures), generated_examples(range(scenes))])
     _log.info("Training on %d rows", len(examples.labels))
-    return train(examples, out)
+    return train(examples, out, set_scenes=scenes // 10)

@@ -12,6 +12,7 @@ import numpy as np
 from hivegate_models.bundle import Bundle
 from hivegate_models.domains import split
 from hivegate_models.errors import ModelError
+from hivegate_models.known_domains import known_arrays
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, host_text, texts
 from hivegate_trainer.generated_names import cloud_subdomain, random_label, tunnel_subdomain, under_a_word
 from hivegate_trainer.name_lists import NameLists, Part
@@ -78,7 +79,12 @@ def build_names(
     }
     thresholds = dict.fromkeys(CLASSES[DGA:], _threshold(network, _benign_names(lists, "validation")))
     return save_name_bundle(
-        out, network, thresholds=thresholds, samples=_samples(seed), known=known_domains(lists), figures=figures
+        out,
+        network,
+        thresholds=thresholds,
+        samples=_samples(seed),
+        known=known_arrays(known_domains(lists)),
+        figures=figures,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from hivegate.errors import InputError
 from hivegate.state.database import Database
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Filter(NamedTuple):
     severity: int | None = None
 
 
+INCIDENT = "json_extract(record, '$.hivegate.incident')"
 _MATCHING = """
     FROM alerts WHERE number > :after AND (:closings OR status != 'closed') AND (:kind IS NULL OR kind = :kind)
     AND (:mac IS NULL OR mac = :mac) AND (:address IS NULL OR :address IN (src_ip, dest_ip))
@@ -75,3 +77,16 @@ def undelivered(database: Database, after: int, count: int) -> list[tuple[int, "
 
 def mark_delivered(database: Database, numbers: Iterable[int]) -> None:
     database.sql.executemany("DELETE FROM outbox WHERE number = ?", ((number,) for number in numbers))
+
+
+def latest_of(database: Database, name: str) -> "Alert":
+    """The last word of the incident that an alert's id, or the start of one, belongs to."""
+    query = f"SELECT DISTINCT {INCIDENT} FROM alerts WHERE id BETWEEN ?1 AND ?1 || 'z' LIMIT 2"
+    incidents = [row[0] for row in database.sql.execute(query, (name,))]
+    if len(incidents) != 1:
+        raise InputError(
+            f"{'several alerts have' if incidents else 'no alert has'} the id {name!r}; `hivegate alerts` lists them"
+        )
+    query = f"SELECT record FROM alerts WHERE {INCIDENT} = ? ORDER BY time_s DESC, number DESC"
+    alert: Alert = json.loads(database.sql.execute(query, (incidents[0],)).fetchone()[0])
+    return alert

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from hivegate.errors import InputError
 
 FILE = "state.db"
 _BUSY_TIMEOUT_S = 5
+_RESERVE_BYTES = 100_000
 _APPLICATION_ID = 0x48495645
 
 MIGRATIONS = (
@@ -26,7 +28,7 @@ MIGRATIONS = (
     CREATE TABLE outbox (number INTEGER PRIMARY KEY);
     CREATE TABLE devices (
         mac TEXT PRIMARY KEY, heard_name TEXT, given_name TEXT, router INTEGER NOT NULL, first_s REAL NOT NULL,
-        last_s REAL NOT NULL, kept_s REAL NOT NULL
+        last_s REAL NOT NULL, kept_s REAL NOT NULL, normal TEXT NOT NULL, habits INTEGER NOT NULL
     ) WITHOUT ROWID;
     CREATE TABLE addresses (
         address TEXT PRIMARY KEY, mac TEXT NOT NULL, last_s REAL NOT NULL, kept_s REAL NOT NULL
@@ -34,6 +36,21 @@ MIGRATIONS = (
     CREATE TABLE rules (
         number INTEGER PRIMARY KEY AUTOINCREMENT, mac TEXT, network TEXT, peer TEXT, domain TEXT, kind TEXT,
         expires_s REAL, note TEXT, made_s REAL NOT NULL
+    );
+    CREATE TABLE habits (number INTEGER PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE recent (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, network TEXT NOT NULL, first_s REAL NOT NULL, last_s REAL NOT NULL,
+        kept_s REAL NOT NULL, data BLOB NOT NULL
+    );
+    CREATE TABLE held (number INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
+    CREATE TABLE labels (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, kind TEXT NOT NULL, confidence REAL NOT NULL,
+        made_s REAL NOT NULL, usable_s REAL NOT NULL, subject TEXT NOT NULL, device TEXT, rule INTEGER,
+        network TEXT NOT NULL, rows INTEGER NOT NULL, data BLOB
+    );
+    CREATE TABLE models (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, network TEXT NOT NULL, origin TEXT NOT NULL,
+        made_s REAL NOT NULL, running INTEGER NOT NULL, figures TEXT NOT NULL
     );
     """,
 )
@@ -59,6 +76,8 @@ class Database:
                         f"{folder} holds no state yet; start `hivegate run`, or name its folder with --state"
                     )
                 os.close(os.open(folder / FILE, os.O_CREAT | os.O_WRONLY, 0o600))
+            if create:
+                _keep_reserve(folder)
             self.sql = sqlite3.connect(folder / FILE, _BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
             self.sql.row_factory = sqlite3.Row
             with ExitStack() as on_failure:
@@ -97,7 +116,10 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """One transaction, on disk when it ends."""
+        """One transaction, on disk when it ends. Within another, it is part of that."""
+        if self.sql.in_transaction:
+            yield
+            return
         self.sql.execute("BEGIN IMMEDIATE")
         try:
             yield
@@ -121,31 +143,57 @@ class Database:
     def lock(self) -> None:
         """Become the one sensor of this state, until `close` or the end of the process."""
         for _ in range(10):  # `in_use` holds the lock for an instant.
-            if (descriptor := self._try_lock(fcntl.LOCK_EX)) is not None:
+            if (descriptor := _try_lock(self.folder, fcntl.LOCK_EX)) is not None:
                 self._lock = descriptor
                 return
             time.sleep(0.02)
         raise InputError(f"the state in {self.folder} is in use by a running sensor; stop it, or give another --state")
 
+    @contextmanager
+    def changing_models(self) -> Iterator[None]:
+        """Wait until no other process is learning, importing or rolling back."""
+        (self.folder / "models").mkdir(exist_ok=True)
+        descriptor = os.open(self.folder / "models", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
     @property
     def in_use(self) -> bool:
-        if (descriptor := self._try_lock(fcntl.LOCK_SH)) is not None:
-            os.close(descriptor)
-        return descriptor is None
-
-    def _try_lock(self, kind: int) -> int | None:
-        descriptor = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return None
-        return descriptor
+        return is_in_use(self.folder)
 
     def close(self) -> None:
         self.sql.close()
         if self._lock is not None:
             os.close(self._lock)
+
+
+def _try_lock(folder: Path, kind: int) -> int | None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_in_use(folder: Path) -> bool:
+    """Whether a sensor holds the state."""
+    if (descriptor := _try_lock(folder, fcntl.LOCK_SH)) is not None:
+        os.close(descriptor)
+    return descriptor is None
+
+
+def _keep_reserve(folder: Path) -> None:
+    """SQLite needs a little room even to read. On a full disk a spare file gives it, so that a sensor still starts."""
+    reserve = folder / "reserve"
+    if shutil.disk_usage(folder).free < 4 * _RESERVE_BYTES:
+        reserve.unlink(missing_ok=True)
+    elif not reserve.exists():
+        reserve.write_bytes(os.urandom(_RESERVE_BYTES))
 
 
 @contextmanager

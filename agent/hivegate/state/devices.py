@@ -18,6 +18,8 @@ class Device(NamedTuple):
     last_s: float
     addresses: dict[str, float]
     """With the time when each was last used."""
+    normal: str = "learning"
+    habits: int = 0
 
 
 def save(database: Database, devices: Iterable[Device], running_s: float, *, precision_s: float) -> None:
@@ -25,10 +27,11 @@ def save(database: Database, devices: Iterable[Device], running_s: float, *, pre
     for device in devices:
         database.sql.execute(
             """
-            INSERT INTO devices VALUES (:mac, :name, NULL, :router, :first_s, :last_s, :running_s)
+            INSERT INTO devices VALUES (:mac, :name, NULL, :router, :first_s, :last_s, :running_s, :normal, :habits)
             ON CONFLICT DO UPDATE SET heard_name = coalesce(:name, heard_name), router = max(router, :router),
-                first_s = min(first_s, :first_s), last_s = :last_s, kept_s = :running_s
-            WHERE abs(:last_s - last_s) > :precision_s OR :router > router
+                first_s = min(first_s, :first_s), last_s = :last_s, kept_s = :running_s,
+                normal = :normal, habits = :habits
+            WHERE abs(:last_s - last_s) > :precision_s OR :router > router OR normal != :normal
                 OR coalesce(:name, heard_name) IS NOT heard_name
             """,
             device._asdict() | {"running_s": running_s, "precision_s": precision_s},
@@ -56,10 +59,14 @@ def names(database: Database, *, given: bool) -> dict[str, str]:
 
 def stored(database: Database) -> list[Device]:
     """The most recently seen first, and so their addresses."""
-    query = (
-        "SELECT mac, coalesce(given_name, heard_name), router, first_s, last_s FROM devices ORDER BY last_s DESC, mac"
-    )
-    devices = {row[0]: Device(row[0], row[1], bool(row[2]), row[3], row[4], {}) for row in database.sql.execute(query)}
+    query = """
+        SELECT mac, coalesce(given_name, heard_name), router, first_s, last_s, normal, habits
+        FROM devices ORDER BY last_s DESC, mac
+    """
+    devices = {
+        row[0]: Device(row[0], row[1], bool(row[2]), row[3], row[4], {}, *row[5:])
+        for row in database.sql.execute(query)
+    }
     for address, mac, last_s in database.sql.execute("SELECT address, mac, last_s FROM addresses ORDER BY last_s DESC"):
         if mac in devices:
             devices[mac].addresses[address] = last_s

@@ -4,7 +4,7 @@ from hivegate.state.database import Database
 
 MAX_DEVICES = 20_000
 MAX_ADDRESSES = 60_000
-_LOG_BYTES = 1_200_000  # The write-ahead log and its index.
+_LOG_BYTES = 1_300_000  # The write-ahead log, its index, and the reserve.
 _DEVICE_BYTES = 120
 
 

@@ -72,7 +72,10 @@ def current_status(database: Database) -> Status | None:
         status["health"] = "unresponsive" if database.in_use else "stopped"
         message, remedy = {
             "stopped": ("The sensor is not running", "start it with `systemctl start hivegate` or `hivegate run`"),
-            "unresponsive": ("The sensor does not answer", "check free disk space and `journalctl -u hivegate`"),
+            "unresponsive": (
+                "The sensor runs, but its disk is full or it is stuck",
+                "see `df` and `journalctl -u hivegate`",
+            ),
         }[status["health"]]
         status["problems"] = [{"code": status["health"], "message": message, "remedy": remedy}]
     return status

@@ -14,8 +14,8 @@ from .addresses import Addresses, address_texts, among, parse_addresses
 from .behaviour import Overrides
 from .catalogue import ATTACKS, LOOKALIKES, training_scene
 from .household import HOME_DEVICES, home
-from .pcap import EPOCH_S
 from .lookups import NAME_ATTACKS, NAME_LOOKALIKES, look_up
+from .pcap import EPOCH_S
 from .scene import Attack, Kind, Scene, Tap
 
 __all__ = [
@@ -25,7 +25,6 @@ __all__ = [
     "LOOKALIKES",
     "NAME_ATTACKS",
     "NAME_LOOKALIKES",
-    "look_up",
     "Addresses",
     "Attack",
     "Kind",
@@ -35,6 +34,7 @@ __all__ = [
     "address_texts",
     "among",
     "home",
+    "look_up",
     "parse_addresses",
     "training_scene",
 ]

@@ -341,6 +341,6 @@ def slow_mqtt(scene: Scene, plan: Plan) -> Parties:
 
 FLOODS = variants("flood", [
     syn_flood, flag_flood, udp_flood, udp_spray, icmp_flood, tcp_flow_flood, udp_flow_flood, fragment_flood,
-    protocol_flood, reflection, dns_flood, connection_flood, http_flood, mqtt_flood, publish_flood, slow_http, slow_read,
-    slow_mqtt,
+    protocol_flood, reflection, dns_flood, connection_flood, http_flood, mqtt_flood, publish_flood, slow_http,
+    slow_read, slow_mqtt,
 ])  # fmt: skip

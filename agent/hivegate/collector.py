@@ -1,0 +1,80 @@
+"""Taking samples for labelling out of a running sensor."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.compiled import SECOND, Records
+from hivegate.learning.samples import ABOUT, Samples, join
+from hivegate.meter.features import COLUMNS
+from hivegate.meter.lookups import FAILED
+from hivegate.meter.meter import Meter
+from hivegate.meter.rows import Reading
+from hivegate.meter.sampling import Sampler
+
+MAX_WAITING_ROWS = 20_000
+"""Beyond it, samples are not taken until the waiting ones have been saved."""
+_NAMES_PER_READING = 200
+
+
+def address_bytes(addresses: Records) -> NDArray[np.bytes_]:
+    return np.stack([addresses["high"], addresses["low"]], axis=1).astype(">i8").view("S16")[:, 0]
+
+
+def _about(rows: Records, notable: NDArray[np.bool_]) -> NDArray[Any]:
+    about = np.zeros(len(rows), ABOUT)
+    about["time_s"], about["notable"] = (rows["time_us"] - rows["offset_us"]) / SECOND, notable
+    about["src"], about["dst"] = (address_bytes(rows[end]["address"]) for end in ("src", "dst"))
+    about["mac"], about["inside"] = rows["src"]["mac"], rows["src"]["inside"]
+    for name in ("src_port", "dst_port", "protocol"):
+        about[name] = rows[name]
+    return about
+
+
+def flow_samples(meter: Meter, rows: Records, features: NDArray[np.float32], notable: NDArray[np.bool_]) -> Samples:
+    about = _about(rows, notable)
+    digests, places = np.unique(rows["dst_name"], return_inverse=True)
+    about["peer_name"] = np.array([meter.name_of(digest) for digest in digests.tolist()], ABOUT["peer_name"])[places]
+    return Samples.of_flows(about, features, COLUMNS)
+
+
+def name_samples(lookups: Records) -> Samples:
+    names = [name["text"][: name["length"]].tobytes() for name in lookups["name"]]
+    return Samples.of_names(_about(lookups, lookups["why"] & FAILED != 0), names)
+
+
+class Collector:
+    """`take` is called from the sensor's thread, and `drain` from any other."""
+
+    def __init__(self, meter: Meter, seed: int | None) -> None:
+        self._meter, self._sampler = meter, Sampler(seed)
+        self._waiting: deque[Samples] = deque()
+        self._taken = self._drained = 0
+
+    @property
+    def waiting(self) -> int:
+        """In rows; each part counts a little more, for its own weight."""
+        return self._taken - self._drained
+
+    def take(self, reading: Reading, scores: NDArray[np.float32]) -> None:
+        if self.waiting >= MAX_WAITING_ROWS:
+            return
+        if len(reading.rows):
+            notable = (scores[:, 0] < 0.5) | (reading.rows["unusual"] != 0)
+            if len(chosen := self._sampler.choose(reading.rows, notable)):
+                self._add(flow_samples(self._meter, reading.rows[chosen], reading.features[chosen], notable[chosen]))
+        if len(reading.lookups):
+            self._add(name_samples(reading.lookups[:_NAMES_PER_READING]))
+
+    def _add(self, samples: Samples) -> None:
+        self._waiting.append(samples)
+        self._taken += samples.size + 2
+
+    def drain(self) -> list[Samples]:
+        """One part for each network that has any."""
+        parts = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        self._drained += sum(part.size + 2 for part in parts)
+        joined = (join([part for part in parts if part.network == network]) for network in ("flow", "names"))
+        return [samples for samples in joined if samples is not None]

@@ -1,0 +1,55 @@
+"""`hivegate learn`, and the learner that `hivegate run --no-capture` is."""
+
+import json
+import logging
+import signal
+import threading
+from pathlib import Path
+
+from hivegate import places
+from hivegate.commands.context import settings, state_folder
+from hivegate.daemon import schedule
+from hivegate.daemon.notify import notify
+from hivegate.state.database import opened
+from hivegate.state.marks import marks
+from hivegate.state.status import ask
+
+_log = logging.getLogger(__name__)
+
+
+def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
+    from hivegate.learning.harvest import harvest
+    from hivegate.learning.learner import learn as learn_network
+    from hivegate.models import NETWORKS
+
+    chosen = settings(config or (None if state else places.service_config()))
+    with opened(state_folder(state, config)) as database, database.changing_models():
+        schedule.step_back()
+        ask(database, "report")
+        marks_before = marks(database)
+        harvest(database, chosen)
+        outcomes = [learn_network(database, network, chosen.runtime) for network in NETWORKS]
+        schedule.note_round(database, marks_before)
+        ask(database, "report")  # Once it has answered, the daemon runs what was adopted.
+    for outcome in outcomes:
+        rows = f" {outcome.rows:,} rows;" if outcome.rows else ""
+        running = "Now running" if outcome.adopted else "Running"
+        text = f"{outcome.network}:{rows} {outcome.message}. {running} {outcome.model}"
+        print(json.dumps(outcome._asdict()) if as_json else text)
+    if chosen.model:
+        _log.warning("The setting `model` names a model, so the sensor does not run learned ones")
+
+
+def run_learner(*, state: Path | None, config: Path | None) -> None:
+    stopped = threading.Event()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It reads the settings anew each time.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    state = state or settings(config).state or places.own_state()
+    schedule.step_back()
+    places.become_owner(state)
+    with opened(state, create=True) as database:
+        notify("READY=1")
+        schedule.keep_learning(
+            database, lambda: settings(config), schedule.command("learn", state=state, config=config), stopped
+        )

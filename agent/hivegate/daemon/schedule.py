@@ -1,0 +1,119 @@
+"""The learner process: it follows the label sources, and starts `hivegate learn` when that is due."""
+
+import ctypes
+import logging
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hivegate.config import Config
+from hivegate.errors import InputError
+from hivegate.state.database import Database
+from hivegate.state.marks import marks
+
+TICK_S = 10
+RESTART_S = 60
+_LEARNED, _LEARNED_AT = "learned", "learned_s"
+_CAP_NET_RAW, _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _CAPABILITY_VERSION = 13, 1, 24, 0x20080522
+_log = logging.getLogger(__name__)
+
+
+def command(*words: str, state: Path, config: Path | None) -> list[str]:
+    return [sys.executable, "-Pm", "hivegate", *words, f"--state={state}", *[f"--config={config}"] * bool(config)]
+
+
+def step_back() -> None:
+    """Lowest priority, first to be killed when memory runs out, and no right to capture, for children too."""
+    os.nice(19)
+    Path("/proc/self/oom_score_adj").write_text("1000")
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_CAPBSET_DROP, _CAP_NET_RAW, 0, 0, 0)  # Only root can, and only root would regain it.
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    libc.capget(header, sets)
+    for which in range(3):  # Effective, permitted, inheritable.
+        sets[which] &= ~(1 << _CAP_NET_RAW)
+    libc.capset(header, sets)
+    if parent := os.environ.pop("HIVEGATE_SENSOR_PID", None):
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+        if os.getppid() != int(parent):
+            sys.exit()
+
+
+def note_round(database: Database, marks_before: str) -> None:
+    with database.writing():
+        database.set_fact(_LEARNED, marks_before)
+        database.set_fact(_LEARNED_AT, f"{time.time():.0f}")
+
+
+def keep_learning(
+    database: Database, settings: Callable[[], Config], learn: list[str], stopped: threading.Event
+) -> None:
+    """Learn soon after an operator's label or an upgrade, and otherwise on the schedule."""
+    config, started_s, tried_s, tried, told = settings(), time.time(), float("-inf"), None, set[str]()
+    while not stopped.wait(TICK_S):
+        with suppress(InputError):  # The sensor reports it.
+            config = settings()
+        try:
+            if config.learning.suricata_eve:
+                from hivegate.learning.harvest import follow_suricata
+
+                notes = set(follow_suricata(database, config))
+                for note in notes - told:
+                    _log.warning("%s", note)
+                told = notes
+            now = marks(database)
+            taught = database.value("SELECT count(*) FROM labels") + database.value("SELECT count(*) FROM models")
+            news = taught and now not in (database.fact(_LEARNED), tried)
+            due = (
+                abs(time.time() - float(database.fact(_LEARNED_AT) or started_s)) >= config.learning.every_hours * 3600
+            )
+        except sqlite3.Error as error:
+            _log.warning("%s", database.explain(error))
+            stopped.wait(10 * RESTART_S)
+            continue
+        if config.learning.enabled and (news or (due and time.monotonic() - tried_s >= 3600)):
+            tried_s, tried = time.monotonic(), now
+            with subprocess.Popen(
+                learn, stdin=subprocess.DEVNULL, stdout=sys.stderr
+            ) as round_:  # So its memory is given back.
+                while round_.poll() is None:
+                    if stopped.wait(0.5):
+                        round_.terminate()
+
+
+class Companion:
+    """The learner as a child of a sensor that was started by hand. If it dies, it is started again."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self._arguments, self._stopped = arguments, threading.Event()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._thread = threading.Thread(target=self._keep_up, daemon=True)
+        self._thread.start()
+
+    def _keep_up(self) -> None:
+        environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        environment["HIVEGATE_SENSOR_PID"] = str(os.getpid())
+        while not self._stopped.is_set():
+            try:
+                self._child = subprocess.Popen(
+                    self._arguments, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=environment
+                )
+                cause = f"status {self._child.wait()}" if not self._stopped.is_set() else ""
+            except OSError as error:
+                cause = str(error)
+            if not self._stopped.wait(1):
+                _log.warning("The learner ended (%s); capture goes on, and it is started again", cause)
+                self._stopped.wait(RESTART_S)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._child:
+            self._child.terminate()
+        self._thread.join(5)

@@ -1,0 +1,1 @@
+"""Learning on site: samples of traffic, where their labels come from, and training on them."""

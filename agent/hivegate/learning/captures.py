@@ -1,0 +1,78 @@
+"""Samples from a capture that an operator labels."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from hivegate.capture.files import CaptureFiles
+from hivegate.collector import address_bytes, flow_samples, name_samples
+from hivegate.decode.packets import Batch
+from hivegate.intake import Intake
+from hivegate.learning.samples import Samples, join
+from hivegate.learning.selection import Scope
+from hivegate.meter.meter import Meter
+
+MAX_ROWS = 200_000
+"""Of each network. A longer capture is thinned evenly as it is read."""
+_MOST_PACKETS_REJOINED = 300_000
+_JOINS = 24
+
+
+class Captured:
+    """The samples of a capture that lie in a scope, by network."""
+
+    def __init__(self, path: Path, scope: Scope) -> None:
+        self._scope = scope
+        self._batches: list[Batch] | None = []
+        files, intake = CaptureFiles(path), Intake()
+        self.samples = self._meter(intake.meter, self._keeping(intake.decode_files(files)))
+        files.raise_fault()
+
+    def _keeping(self, batches: Iterable[Batch]) -> Iterable[Batch]:
+        packets = 0
+        for batch in batches:
+            packets += len(batch.packets)
+            self._batches = (
+                [*self._batches, batch] if self._batches is not None and packets <= _MOST_PACKETS_REJOINED else None
+            )
+            yield batch
+
+    def _meter(self, meter: Meter, batches: Iterable[Batch]) -> dict[str, Samples]:
+        parts: dict[str, list[Samples]] = {"flow": [], "names": []}
+        stride = dict.fromkeys(parts, 1)
+        for reading in meter.read(batches):
+            flows = flow_samples(meter, reading.rows, reading.features, np.zeros(len(reading.rows), bool))
+            for network, samples in zip(parts, (flows, name_samples(reading.lookups)), strict=True):
+                parts[network].append(samples.where(np.flatnonzero(self._scope.holds(samples))[:: stride[network]]))
+                if sum(part.size for part in parts[network]) > MAX_ROWS:
+                    parts[network] = [part.where(slice(None, None, 2)) for part in parts[network]]
+                    stride[network] *= 2
+        return {network: whole for network, each in parts.items() if (whole := join(each)) is not None}
+
+    def joined_late(self, chosen: Samples) -> Samples:
+        """The same conversations, also as a sensor would see them that started part of the way through.
+
+        A control session may be a single flow of hours, and is seldom met at its start.
+        """
+        if not self._batches:
+            return chosen
+        pairs = {frozenset(ends) for ends in chosen.about[["src", "dst"]].tolist()}
+
+        def between(src: Iterable[bytes], dst: Iterable[bytes]) -> list[bool]:
+            return [frozenset(ends) in pairs for ends in zip(src, dst, strict=True)]
+
+        places = [
+            (number, at)
+            for number, batch in enumerate(self._batches)
+            for at in np.flatnonzero(between(*(address_bytes(batch.packets[end]).tolist() for end in ("src", "dst"))))
+        ]
+        parts = [chosen]
+        for place in np.unique(np.linspace(1, len(places) - 1, _JOINS).astype(int)) if len(places) > 1 else ():
+            number, at = places[place]
+            first, *rest = self._batches[number:]
+            if (
+                later := self._meter(Meter(), [first._replace(packets=first.packets[at:]), *rest]).get("flow")
+            ) is not None:
+                parts.append(later.where(between(later.about["src"].tolist(), later.about["dst"].tolist())))
+        return (join(parts) or chosen).distinct()

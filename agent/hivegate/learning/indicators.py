@@ -1,0 +1,137 @@
+"""Control-traffic labels from lists of bad addresses, networks and domains.
+
+A list is believed only about a device's own connections to the internet, and not where the peer was found under a
+well-known domain: the address is then shared with a popular service.
+"""
+
+import ipaddress
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hivegate.errors import InputError
+from hivegate.learning.samples import Samples, address_of, join
+from hivegate.learning.selection import Scope
+from hivegate.name_lists import read_names, text_lines
+from hivegate.state import labels, recent, retention
+from hivegate.state.database import Database
+from hivegate_models.domains import split
+from hivegate_models.known_domains import KnownDomains
+
+MAX_ENTRIES = 500_000
+_WIDEST_PREFIX = {4: 20, 6: 48}
+_ROWS_PER_LABEL = 200
+_ADDRESS = re.compile(
+    r"(?<![\w.:])(\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7})(/\d{1,3})?(?![\w.])", re.I
+)
+_RESOLVERS = {"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "208.67.222.222", "208.67.220.220"}
+_DOCUMENTATION = [
+    ipaddress.ip_network(text) for text in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
+]
+
+_Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+class Indicators:
+    def __init__(self, path: Path, known: KnownDomains) -> None:
+        self._known = known
+        self._prefixes: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+        self._domains: set[bytes] = set()
+        self.refused: list[str] = []
+        """Entries that are private, reserved, shared or too wide."""
+        for count, line in enumerate(read_names(text_lines(path))):
+            if count >= MAX_ENTRIES:
+                raise InputError(f"{path} has over {MAX_ENTRIES:,} entries; shorten it")
+            names = [name for name in line.names if "." in name]
+            text = line.text.partition("#")[0].replace("[.]", ".")
+            address = next(filter(None, map(_network, _ADDRESS.finditer(text))), None)
+            if address and not (names and (address[0].is_unspecified or address[0].is_loopback)):  # Not a hosts file.
+                self._add_network(address)
+            else:
+                for name in names:
+                    self._add_domain(name.encode())
+
+    def _add_network(self, network: _Network) -> None:
+        public = network.is_global or any(
+            network.overlaps(each) for each in _DOCUMENTATION if each.version == network.version
+        )
+        if (
+            public
+            and not network.is_multicast
+            and network.prefixlen >= _WIDEST_PREFIX[network.version]
+            and str(network[0]) not in _RESOLVERS
+        ):
+            spare_bits = network.max_prefixlen - network.prefixlen
+            self._prefixes[network.version, spare_bits].add(int(network[0]) >> spare_bits)
+        else:
+            self.refused.append(str(network))
+
+    def _add_domain(self, name: bytes) -> None:
+        domain = split(name)[1]
+        if domain and domain not in self._known:
+            self._domains.add(name)
+        else:
+            self.refused.append(name.decode())
+
+    def lists(self, peer: bytes, name: bytes) -> bool:
+        address, parts = address_of(peer), name.split(b".")
+        if name and split(name)[1] in self._known:
+            return False
+        return any(b".".join(parts[at:]) in self._domains for at in range(len(parts))) or any(
+            version == address.version and int(address) >> bits in listed
+            for (version, bits), listed in self._prefixes.items()
+        )
+
+
+def _network(match: re.Match[str]) -> _Network | None:
+    try:
+        return ipaddress.ip_network(match[0], strict=False)
+    except ValueError:
+        return None
+
+
+def harvest(database: Database, paths: Sequence[Path], known: KnownDomains) -> list[str]:
+    """A peer is labelled once for each device that contacted it. The label goes when its entry does."""
+    notes = []
+    for path in paths:
+        indicators, prefix = Indicators(path, known), f"{path.name!a} lists "
+        if refused := indicators.refused:
+            notes.append(f"{path}: ignored {len(refused):,} private, shared or very wide entries, such as {refused[0]}")
+        hits: defaultdict[tuple[str, str], list[Samples]] = defaultdict(list)
+        for _, samples in recent.parts(database, "flow", Scope()):
+            about = samples.about
+            outbound = about["inside"] & (samples.column("reply") == 0) & ~np.isin(about["dst_port"], (53, 123))
+            for src, dst, name in set(about[outbound][["src", "dst", "peer_name"]].tolist()):
+                if indicators.lists(dst, name):
+                    chosen = outbound & (about["src"] == src) & (about["dst"] == dst) & (about["peer_name"] == name)
+                    hits[str(address_of(src)), f"{prefix}{address_of(dst)}"].append(samples.where(chosen))
+        with database.writing():
+            made = set()
+            for label in labels.listed(database):
+                if label.source == "indicator" and label.subject.startswith(prefix):
+                    kept = labels.samples_of(database, label)
+                    if kept is not None and indicators.lists(*kept.about[["dst", "peer_name"]][0].item()):
+                        made.add((label.device, label.subject))
+                    else:
+                        database.sql.execute("DELETE FROM labels WHERE number = ?", (label.number,))
+            for (device, subject), parts in hits.items():
+                if (
+                    (device, subject) not in made
+                    and not database.fact(f"undone {device} {subject}")
+                    and (whole := join(parts))
+                ):
+                    usable_s = retention.running_s(database)
+                    labels.add(
+                        database,
+                        whole.thinned(_ROWS_PER_LABEL),
+                        "indicator",
+                        "c2",
+                        subject,
+                        device=device,
+                        usable_s=usable_s,
+                    )
+                    notes.append(f"{subject}, which {device} contacted: labelled {whole.size:,} rows as c2")
+    return notes

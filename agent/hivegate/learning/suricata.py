@@ -1,0 +1,132 @@
+"""Attack labels from Suricata's eve.json, followed across rotation and joined to our samples by flow."""
+
+import json
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hivegate.errors import InputError
+from hivegate.learning.samples import Samples, address_key, address_of, join
+from hivegate.learning.selection import Scope
+from hivegate.state import labels, recent, retention
+from hivegate.state.database import Database
+from hivegate.state.status import ask
+
+MAX_LINE_BYTES = 1 << 20
+MAX_EVENTS = 20_000
+"""At each harvest; the rest wait for the next."""
+_SAME_FLOW_S = 3600
+_ROWS_PER_LABEL = 300
+_PLACE = "suricata_place"
+# By category or signature. Informational and policy rules are too noisy to learn from.
+_KINDS = {
+    "bruteforce": r"brute.?force",
+    "exfiltration": r"exfil",
+    "c2": r"network trojan|command and control|\bcnc\b|\bc2\b",
+    "flood": r"denial of service|\bflood",
+    "scan": r"network scan|\bscan\b",
+}
+_PROTOCOLS = {"TCP": 6, "UDP": 17, "ICMP": 1, "IPV6-ICMP": 58, "SCTP": 132}
+
+_Flow = tuple[int, frozenset[tuple[bytes, int]]]
+
+
+class _Event(NamedTuple):
+    flow: _Flow
+    time_s: float
+    kind: str
+    signature: str
+
+
+def _flow(protocol: int, src: bytes, src_port: int, dst: bytes, dst_port: int) -> _Flow:
+    ports = (0, 0) if protocol in (1, 58) else (src_port, dst_port)
+    return protocol, frozenset(zip((src.rstrip(b"\0"), dst.rstrip(b"\0")), ports, strict=True))
+
+
+def _event(line: bytes) -> _Event | None:
+    record = json.loads(line)
+    # Our own alerts have the same form, and a model must never learn from its own scores.
+    if record.get("event_type") != "alert" or "hivegate" in record or record["alert"].get("severity", 1) > 2:
+        return None
+    words = f"{record['alert'].get('signature', '')} {record['alert'].get('category', '')}"
+    kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, words, re.IGNORECASE)), None)
+    # A rule about a DNS query marks the flow to the resolver, which is like any other.
+    if not kind or record["proto"].upper() not in _PROTOCOLS or 53 in (record.get("src_port"), record.get("dest_port")):
+        return None
+    src, dst = address_key(record["src_ip"]), address_key(record["dest_ip"])
+    flow = _flow(_PROTOCOLS[record["proto"].upper()], src, record.get("src_port", 0), dst, record.get("dest_port", 0))
+    signature = ascii(record["alert"].get("signature", ""))[:100]
+    return _Event(flow, datetime.fromisoformat(record["timestamp"]).timestamp(), kind, signature)
+
+
+def harvest(database: Database, path: Path) -> list[str]:
+    events: defaultdict[_Flow, list[_Event]] = defaultdict(list)
+    broken: list[int] = []
+    try:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            inode, offset, number = saved = json.loads(database.fact(_PLACE) or "[0, 0, 0]")
+            if inode != status.st_ino or offset > status.st_size:  # It has been rotated.
+                offset = number = 0
+            file.seek(offset)
+            while len(events) < MAX_EVENTS and (line := file.readline(MAX_LINE_BYTES)):
+                if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
+                    break  # It is still being written.
+                offset, number = offset + len(line), number + line.endswith(b"\n")
+                try:
+                    if line.strip() and (event := _event(line)) and len(events[event.flow]) < 4:
+                        events[event.flow].append(event)
+                except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                    broken.append(number)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}; check learning.suricata_eve") from None
+    if events and database.in_use:
+        time.sleep(2)  # A flow gives its first row a second after it starts.
+        ask(database, "report")
+    joined = list(_join(database, events))
+    if joined or broken or inode != status.st_ino or offset - saved[1] > MAX_LINE_BYTES:  # Otherwise, spare the flash.
+        with database.writing():
+            for (kind, signature, device), samples in joined:
+                labels.add(
+                    database,
+                    samples,
+                    "suricata",
+                    kind,
+                    signature,
+                    device=device,
+                    usable_s=retention.running_s(database),
+                )
+            database.set_fact(_PLACE, json.dumps([status.st_ino, offset, number]))
+    elif events:
+        database.set_fact(_PLACE, json.dumps([status.st_ino, offset, number]))
+    notes = [f"Suricata's alerts labelled {sum(samples.size for _, samples in joined):,} rows"] * bool(joined)
+    return notes + [
+        f"{path}: line {broken[0]} is not an EVE record; it and {len(broken) - 1} more were skipped" for _ in broken[:1]
+    ]
+
+
+def _join(database: Database, events: dict[_Flow, list[_Event]]) -> Iterator[tuple[tuple[str, str, str], Samples]]:
+    if not events:
+        return
+    times_s = [event.time_s for each in events.values() for event in each]
+    groups: defaultdict[tuple[str, str, str], list[Samples]] = defaultdict(list)
+    for _, samples in recent.parts(
+        database, "flow", Scope(since_s=min(times_s) - _SAME_FLOW_S, until_s=max(times_s) + _SAME_FLOW_S)
+    ):
+        rows: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
+        fields = (samples.about[name].tolist() for name in ("time_s", "protocol", "src", "src_port", "dst", "dst_port"))
+        for at, (time_s, *ends) in enumerate(zip(*fields, strict=True)):
+            if event := next((e for e in events.get(_flow(*ends), ()) if abs(e.time_s - time_s) < _SAME_FLOW_S), None):
+                rows[event.kind, event.signature, str(address_of(ends[1]))].append(at)
+        for group, chosen in rows.items():
+            groups[group].append(samples.where(np.array(chosen)))
+    for group, parts in groups.items():
+        if (whole := join(parts)) is not None:
+            yield group, whole.thinned(_ROWS_PER_LABEL)

@@ -1,0 +1,52 @@
+"""Which rows are kept for labelling: a fair sample, in which no one channel, sender or target crowds out the rest."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate import slots
+from hivegate.allowance import ALLOWANCE, spend
+from hivegate.compiled import Record, Records, clear, inner, kernel, record
+from hivegate.decode.packets import ARP
+
+_MAX_ALLOWANCES = 1 << 14
+# A burst, and rows a second after it.
+_CHANNEL, _HOST, _SENSOR = (60.0, 1 / 300), (600.0, 0.05), (20_000.0, 0.25)
+_STATE = record(key=slots.KEY, whole=ALLOWANCE, index=slots.index(_MAX_ALLOWANCES), parts=(ALLOWANCE, _MAX_ALLOWANCES))
+
+
+class Sampler:
+    def __init__(self, seed: int | None) -> None:
+        self._states = np.zeros(1, _STATE)
+        self._states[0]["key"] = slots.make_key(seed)
+
+    def choose(self, rows: Records, notable: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """Notable rows, which may become part of an alert, have allowances of their own."""
+        chosen = np.empty(len(rows), np.intp)
+        return chosen[: _choose(self._states, rows, notable, chosen)]
+
+
+@inner
+def _grants(state: Record, digest: int, limits: tuple[float, float], now_us: int) -> bool:
+    slot, taken = slots.claim(state.index, digest, slots.recency(now_us))
+    if taken:
+        clear(state.parts[slot])
+    return spend(state.parts[slot], limits, 1.0, now_us)
+
+
+@kernel
+def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: NDArray[np.intp]) -> int:
+    state, count = states[0], 0
+    for at in range(len(rows)):
+        row, now_us = rows[at], rows[at].time_us
+        src = slots.mix(state.key, row.src.address.low, row.src.address.high + notable[at])
+        dst = slots.mix(state.key, row.dst.address.low, ~row.dst.address.high + notable[at])
+        if (
+            (notable[at] or row.protocol != ARP)
+            and _grants(state, slots.mix(state.key, src + row.dst_port, dst), _CHANNEL, now_us)
+            and _grants(state, dst, _HOST, now_us)
+            and _grants(state, src, _HOST, now_us)
+            and spend(state.whole, _SENSOR, 1.0 if notable[at] else 0.75, now_us)
+        ):
+            chosen[count] = at
+            count += 1
+    return count

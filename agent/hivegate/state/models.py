@@ -1,0 +1,104 @@
+"""The gateway's own models: bundles under STATE/models, and in the database which one runs.
+
+A bundle is whole and on disk before the database names it, so a crash at any point leaves the old one running.
+"""
+
+import json
+import os
+import shutil
+import time
+from typing import Any, NamedTuple
+
+from hivegate.errors import InputError
+from hivegate.state.database import Database
+from hivegate.state.marks import marks
+from hivegate_models.bundle import MANIFEST, Bundle, shipped
+
+MAX_VERSIONS = 8
+"""Of each network, besides the running one and its base."""
+
+
+class Version(NamedTuple):
+    id: str
+    network: str
+    origin: str
+    """`learned` or `imported`."""
+    made_s: float
+    running: bool
+    figures: dict[str, Any]
+
+
+def versions(database: Database, network: str) -> list[Version]:
+    """Oldest first."""
+    query = "SELECT id, network, origin, made_s, running, figures FROM models WHERE network = ? ORDER BY number"
+    return [Version(*row[:4], bool(row[4]), json.loads(row[5])) for row in database.sql.execute(query, (network,))]  # type: ignore[call-arg]
+
+
+def running(database: Database, network: str) -> Version | None:
+    """None for the shipped one."""
+    return next((version for version in versions(database, network) if version.running), None)
+
+
+def load(database: Database, network: str, version: Version | None) -> Bundle:
+    return Bundle.load(database.folder / "models" / version.id if version else shipped(network))
+
+
+def base(database: Database, network: str) -> Version | None:
+    """What learning starts from: the imported model that runs or was learned from, or else the shipped one."""
+    now = running(database, network)
+    wanted = now and (now.id if now.origin == "imported" else now.figures["base"])
+    return next((version for version in versions(database, network) if version.id == wanted), None)
+
+
+def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, Any]) -> None:
+    folder = database.folder / "models"
+    draft, target = folder / f".draft-{os.getpid()}", folder / bundle.id
+    draft.mkdir(parents=True, exist_ok=True)
+    for name, content in {**bundle.files, MANIFEST: (bundle.path / MANIFEST).read_bytes()}.items():
+        with (draft / name).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    if (now := running(database, bundle.network)) is None or now.id != bundle.id:
+        shutil.rmtree(target, ignore_errors=True)
+        draft.rename(target)
+    for each in (target, folder, database.folder):
+        descriptor = os.open(each, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+    with database.writing():
+        values = bundle.id, bundle.network, origin, time.time(), json.dumps(figures)
+        database.sql.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, 0, ?)", values)
+        select(database, bundle.network, bundle.id)
+        needed = {bundle.id, figures.get("base")}
+        for old in [version for version in versions(database, bundle.network) if version.id not in needed][
+            :-MAX_VERSIONS
+        ]:
+            database.sql.execute("DELETE FROM models WHERE id = ?", (old.id,))
+    kept = {row[0] for row in database.sql.execute("SELECT id FROM models")}
+    for stray in folder.iterdir():
+        if stray.name not in kept:
+            shutil.rmtree(stray, ignore_errors=True)
+
+
+def select(database: Database, network: str, model: str | None) -> None:
+    database.sql.execute("UPDATE models SET running = (id IS ?) WHERE network = ?", (model, network))
+
+
+def roll_back(database: Database, network: str) -> str | None:
+    """Run the version before the running one. Returns its id, or None for the shipped one."""
+    known = versions(database, network)
+    if not (now := running(database, network)):
+        raise InputError(f"the shipped {network} model is running, and nothing comes before it; see `hivegate models`")
+    earlier = known[known.index(now) - 1].id if known.index(now) else None
+    select(database, network, earlier)
+    return earlier
+
+
+def hold(database: Database, network: str) -> None:
+    """Keep learning from undoing a rollback, until the labels change."""
+    database.set_fact(f"held {network}", marks(database))
+
+
+def is_held(database: Database, network: str) -> bool:
+    return database.fact(f"held {network}") == marks(database)

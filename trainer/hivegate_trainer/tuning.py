@@ -1,0 +1,157 @@
+"""Fine-tuning a network on a site's labels, so that it learns them and little else.
+
+Each batch has three parts. Lessons are the site's rows. Near misses are lessons changed in a way that makes them other
+traffic; they keep the class that the network gave them before, which keeps a lesson narrow. Rehearsal is generated
+traffic, which keeps what the network knew.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate_models.bundle import Bundle
+from hivegate_models.tokens import buckets, host_text, texts, token_matrix
+from hivegate_trainer.flow import load_flow_network
+from hivegate_trainer.generated_names import cloud_subdomain, random_label, tunnel_subdomain
+from hivegate_trainer.names import load_name_network, predict_texts
+from hivegate_trainer.network import Network
+from hivegate_trainer.training import Batch, fit
+
+Bytes = NDArray[np.uint8]
+Classes = NDArray[np.integer[Any]]
+
+_FLOW_STEPS, _NAME_STEPS = 2500, 250
+_LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
+_NAMES_PER_PART = 48
+_SYLLABLES = [
+    start + vowel + end for start in "bcdfghlmnprstvw" for vowel in "aeiou" for end in ("", "", "n", "r", "s", "t")
+]
+
+
+class Rows(NamedTuple):
+    """Inputs as encoded columns times 255. `weights` says how often each is drawn."""
+
+    inputs: Bytes
+    labels: Classes
+    weights: NDArray[np.float64]
+
+
+class Traits(NamedTuple):
+    """Column numbers, by what they say about a conversation."""
+
+    sizes: Sequence[int]
+    """Of its messages, which mark it out."""
+    marks: Sequence[int]
+    """Flags that mark it out."""
+    growing: Sequence[int]
+    """Totals that depend on how long it has been watched."""
+    surroundings: Sequence[int]
+    """What else its device is doing."""
+
+
+def tune_flow_network(
+    base: Bundle, lessons: Rows, rehearsal: Rows, traits: Traits, *, loose: Sequence[int], caution: float, seed: int
+) -> Network:
+    """`loose` are the classes that are a kind of conversation, whatever its age and surroundings.
+
+    `caution` is the weight of rehearsal and near misses beside the lessons.
+    """
+    rng, before, network = np.random.default_rng(seed), load_flow_network(base), load_flow_network(base)
+    surprising = (
+        np.concatenate(
+            [
+                before.predict(lessons.inputs[at : at + 8192] / np.float32(255)).argmax(1)
+                for at in range(0, len(lessons.labels), 8192)
+            ]
+        )
+        != lessons.labels
+    )
+    # Half the draws go to what the network gets wrong, however little of the buffer that is.
+    wrong = lessons.weights * surprising if surprising.any() else lessons.weights
+    odds = [np.cumsum(each / each.sum()) for each in (lessons.weights, wrong, rehearsal.weights)]
+    weights = np.repeat([1, caution / 2, caution], [_LESSONS, _NEAR_MISSES, _REHEARSED]).astype(np.float32)
+
+    def draw(cumulative: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+        return np.minimum(np.searchsorted(cumulative, rng.random(count)), len(cumulative) - 1)
+
+    def batches() -> Iterator[Batch]:
+        while True:
+            taught = np.concatenate([draw(odds[0], _LESSONS // 2), draw(odds[1], _LESSONS // 2 + _NEAR_MISSES)])
+            rehearsed = draw(odds[2], _REHEARSED)
+            known, labels = rehearsal.inputs[rehearsed] / np.float32(255), lessons.labels[taught]
+            inputs = _varied(lessons.inputs[taught] / np.float32(255), np.isin(labels, loose), known, traits, rng)
+            inputs[_LESSONS:] = _changed(inputs[_LESSONS:], known[:_NEAR_MISSES], traits, rng)
+            labels[_LESSONS:] = before.predict(inputs[_LESSONS:]).argmax(1)
+            yield Batch(
+                np.vstack([inputs, known]),
+                np.concatenate([labels, rehearsal.labels[rehearsed]]),
+                weights / weights.sum(),
+            )
+
+    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=3e-3, weight_decay=0.0, smoothing=1e-3)
+    return network
+
+
+def _varied(
+    inputs: NDArray[Any], loose: NDArray[np.bool_], others: NDArray[Any], traits: Traits, rng: np.random.Generator
+) -> NDArray[Any]:
+    """The same traffic, as it might look another time."""
+    count = len(inputs)
+    growth = rng.normal(0.02, np.where(loose, 0.07, 0.02))[:, None] + rng.normal(0, 0.02, (count, len(traits.growing)))
+    inputs[:, traits.growing] += growth * (inputs[:, traits.growing] > 0)
+    inputs[:, traits.sizes] += rng.normal(0, 0.012, (count, len(traits.sizes))) * (inputs[:, traits.sizes] > 0)
+    moved = np.ix_(np.flatnonzero(loose & (rng.random(count) < 0.5)), np.array(traits.surroundings))
+    inputs[moved] = np.maximum(
+        inputs[moved], others[: len(moved[0]), traits.surroundings] * rng.random((len(moved[0]), 1))
+    )
+    return inputs.clip(0, 1)
+
+
+def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np.random.Generator) -> NDArray[Any]:
+    """Other traffic: messages of another size, another kind of port or protocol, or half of another flow."""
+    count, rows = len(inputs), np.arange(len(inputs))
+    way, size, mark = rng.integers(0, 4, count), rng.choice(traits.sizes, count), rng.choice(traits.marks, count)
+    shift = rng.uniform(0.07, 0.4, count) * rng.choice([-1, 1], count)
+    shift = np.where((inputs[rows, size] + shift > 1) | (inputs[rows, size] + shift < 0), -shift, shift)
+    inputs[rows, size] += shift * (way < 2)
+    inputs[rows, mark] = np.where(way == 2, 1 - inputs[rows, mark], inputs[rows, mark])
+    return np.where((way == 3)[:, None] & (rng.random(inputs.shape) < 0.5), others, np.clip(inputs, 0, 1))
+
+
+def generated_texts(count: int, seed: int) -> list[bytes]:
+    """Unlabelled texts of every sort that the name network meets, which it is to go on judging alike."""
+    rng = random.Random(seed)
+    words = ["".join(rng.choices(_SYLLABLES, k=rng.randint(1, 3))) for _ in range(500)]
+    suffixes = (b".com", b".com", b".net", b".org", b".ru", b".de", b".info")
+    made = []
+    for _ in range(count // 4):
+        labels = random_label(rng), "".join(rng.choices(words, k=rng.randint(1, 3))).encode()
+        made += [texts(label + rng.choice(suffixes))[0] for label in labels]
+        made += [host_text(make(rng, words)) for make in (tunnel_subdomain, cloud_subdomain)]
+    return [text for text in made if text]
+
+
+def tune_name_network(base: Bundle, taught: Sequence[bytes], labels: Classes, *, caution: float, seed: int) -> Network:
+    """Rehearsal here is generated texts, with the base network's own outputs as their targets."""
+    rng, network = np.random.default_rng(seed), load_name_network(base)
+    rehearsed = generated_texts(6000, seed)
+    tokens = token_matrix([*taught, *rehearsed])
+    targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], predict_texts(network, rehearsed)])
+    groups = [(rows[rows < len(taught)], rows[rows >= len(taught)], length) for rows, length in buckets(tokens)]
+    odds = np.array([len(own) / len(taught) + len(others) / len(rehearsed) for own, others, _ in groups])
+
+    def batches() -> Iterator[Batch]:
+        while True:
+            own, others, length = groups[rng.choice(len(groups), p=odds / odds.sum())]
+            counts = [min(len(own), _NAMES_PER_PART // 2), min(len(others), 2 * _NAMES_PER_PART)]
+            rows = np.concatenate(
+                [rng.choice(part, count) for part, count in zip((own, others), counts, strict=True) if count]
+            )
+            weights = np.repeat([1, caution], counts).astype(np.float32)
+            yield Batch(tokens[rows, :length].astype(np.int32), targets[rows], weights / weights.sum())
+
+    fit(network, batches(), steps=_NAME_STEPS, rng=rng, rate=1.5e-3, weight_decay=0.0, quantised_share=0.1)
+    return network
