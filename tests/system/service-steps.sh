@@ -2,7 +2,7 @@
 # The half of service.sh that runs inside the container.
 set -Eeuo pipefail
 [ "$(systemd-detect-virt --container)" = systemd-nspawn ] || { echo "Run service.sh instead"; exit 2; }
-trap 'echo "FAILED at line $LINENO ${BASH_LINENO[*]}: $BASH_COMMAND"; journalctl -u hivegate -n 30 --no-pager' ERR
+trap 'echo "FAILED at line $LINENO ${BASH_LINENO[*]}: $BASH_COMMAND"; journalctl -u hivegate -u hivegate-learner -n 30 --no-pager' ERR
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels
 password='s3cret/pa55' config=/etc/hivegate/config.yaml clone=/home/pi/hivegate
 
@@ -11,12 +11,14 @@ not() { if "$@"; then return 1; fi; }
 as_pi() { runuser -u pi -- env HOME=/home/pi "$@"; }
 with_sudo() { as_pi sudo --preserve-env=PIP_NO_INDEX,PIP_FIND_LINKS "$@"; }
 property() { systemctl show --value -p "$1" hivegate; }
+learner() { systemctl show --value -p "$1" hivegate-learner; }
+learner_is_up() { systemctl is-active --quiet hivegate-learner; }
 eventually() { for _ in $(seq 1500); do "$@" && return; sleep 0.1; done; return 1; }
 logged() { journalctl -u hivegate -o cat | grep -- "$1" >/dev/null; }
 retained() { mosquitto_sub -h 127.0.0.1 -u gw -P "$password" -t '#' -F '%t %l' --retained-only -W 1 2>/dev/null || true; }
 footprint() {
     ls -d /opt/hivegate /etc/hivegate /var/{lib,cache,log}/hivegate /usr/local/bin/hivegate \
-        /etc/systemd/system/{,*/}hivegate.service* 2>/dev/null || true
+        /etc/systemd/system/{,*/}hivegate{,-learner}.service* 2>/dev/null || true
     getent passwd hivegate || true
     getent group hivegate || true
 }
@@ -93,6 +95,40 @@ with_sudo hivegate doctor 2>&1 | tee /tmp/doctor || true # It may well find faul
 not grep Traceback /tmp/doctor
 [ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
 
+step "The learner has no capability and no network, and yields to everything"
+eventually learner_is_up
+pid=$(property MainPID) learner_pid=$(learner MainPID)
+[ "$(ps -o user=,nice= -p "$learner_pid" | xargs)" = "hivegate 19" ]
+[ "$(grep -cP '^Cap(Inh|Prm|Eff|Bnd|Amb):\t0+$' "/proc/$learner_pid/status")" = 5 ]
+[ "$(cat "/proc/$learner_pid/oom_score_adj")" = 1000 ]
+[ "$(ionice -p "$learner_pid")" = idle ]
+not grep br-lan "/proc/$learner_pid/net/dev"
+not pgrep -P "$pid" -f -- --no-capture
+systemd-analyze security --threshold=10 hivegate-learner | tail -n 1
+grep VmRSS "/proc/$learner_pid/status"
+
+step "Killing the learner leaves capture running, and it comes back"
+kill -KILL "$learner_pid"
+scan_is_reported 192.168.77.25 shop
+learner_is_back() { [ "$(learner NRestarts)" = 1 ] && learner_is_up; }
+eventually learner_is_back
+[ "$(property MainPID)" = "$pid" ]
+
+step "The learner's unit learns a label that was made under sudo"
+alert=$(with_sudo hivegate alerts --json | python3 -c '
+import json, sys
+print(next(a["hivegate"]["id"] for a in map(json.loads, sys.stdin) if a["src_ip"] == "192.168.77.25"))')
+with_sudo hivegate label "$alert" bruteforce # The model says scan, so there is something to learn.
+learned() { journalctl -u hivegate-learner -o cat | grep '^flow: .* rows;'; }
+eventually learned
+not grep -E 'Traceback|ended with status' <(journalctl -u hivegate-learner -o cat)
+with_sudo hivegate models
+with_sudo hivegate label --undo 1
+with_sudo hivegate learn
+[ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
+[ "$(property MainPID)" = "$pid" ]
+with_sudo hivegate status
+
 step "Reload"
 pid=$(property MainPID)
 sed -i 's|^  # file: /var/log|  file: /var/log|' $config
@@ -125,21 +161,27 @@ scan_is_reported 192.168.77.22 shop
 step "An upgrade that does not start leaves the old version running"
 old=$(readlink /opt/hivegate/current)
 cp $config /tmp/config
-as_pi sed -i 's/ run --config/ run --no-such-option --config/' systemd/hivegate.service
+as_pi sed -i 's/ run --no-learn/ run --no-such-option/' systemd/hivegate.service
 refused "did not start.*no-such-option" with_sudo .venv/bin/hivegate install --gateway other
 as_pi git checkout --quiet .
 systemctl is-active hivegate
+eventually learner_is_up
 [ "$(echo /opt/hivegate/releases/*)" = "$old" ]
 cmp $config /tmp/config
 scan_is_reported 192.168.77.23 shop
 
-step "Upgrade, from a wheel that is gone"
+step "Upgrade, from a wheel that is gone, while the learner cannot start"
+mkdir /etc/systemd/system/hivegate-learner.service.d
+printf '[Service]\nExecStart=\nExecStart=false\n' >/etc/systemd/system/hivegate-learner.service.d/broken.conf
 cached=$(find /var/cache/hivegate -name '*.nbi' | wc -l)
 as_pi sed -i 's/^version = .*/version = "99.0"/' pyproject.toml
 as_pi .venv/bin/pip wheel --quiet --no-deps -w dist .
 as_pi .venv/bin/pip install --quiet dist/*.whl
 rm -r dist agent systemd constraints.txt config.example.yaml
-with_sudo .venv/bin/hivegate install
+with_sudo .venv/bin/hivegate install 2>&1 | tee /tmp/upgrade
+grep -q "learner does not start" /tmp/upgrade
+systemctl is-active hivegate
+rm -r /etc/systemd/system/hivegate-learner.service.d
 cd /
 rm -r $clone
 [ "$(hivegate --version)" = "hivegate 99.0" ]
@@ -152,6 +194,7 @@ step "The installed command changes a setting without a package index"
 as_pi sudo hivegate install --gateway till
 sed 's/^gateway: shop/gateway: till/' /tmp/config | cmp - $config
 scan_is_reported 192.168.77.24 till
+eventually learner_is_up
 retained | tee /tmp/retained
 grep -q hivegate_till /tmp/retained
 not grep shop /tmp/retained
@@ -163,8 +206,11 @@ not pgrep -u hivegate
 [ -z "$(retained)" ]
 [ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /etc/systemd/system/hivegate.service.d /var/lib/hivegate /var/log/hivegate" ]
 
-step "Install again, and purge"
+step "Install again with the learner masked, and purge"
+systemctl mask hivegate-learner
 with_sudo /srv/kept/bin/python -m hivegate install
+[ "$(systemctl is-enabled hivegate-learner || true)" = masked ]
+[ -c /dev/null ]
 with_sudo hivegate alerts | grep -c 192.168.77.20
 with_sudo hivegate uninstall --purge
 [ -z "$(footprint)" ]

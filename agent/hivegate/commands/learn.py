@@ -23,8 +23,8 @@ def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
     from hivegate.models import NETWORKS
 
     chosen = settings(config or (None if state else places.service_config()))
+    schedule.step_back()  # Before root is given up: after that, the process may not change its own /proc entries.
     with opened(state_folder(state, config)) as database, database.changing_models():
-        schedule.step_back()
         ask(database, "report")
         marks_before = marks(database)
         harvest(database, chosen)

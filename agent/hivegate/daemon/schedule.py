@@ -31,8 +31,10 @@ def command(*words: str, state: Path, config: Path | None) -> list[str]:
 
 def step_back() -> None:
     """Lowest priority, first to be killed when memory runs out, and no right to capture, for children too."""
-    os.nice(19)
-    Path("/proc/self/oom_score_adj").write_text("1000")
+    with suppress(OSError):  # The learner's unit has done both already, and forbids the first.
+        os.nice(19)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_CAPBSET_DROP, _CAP_NET_RAW, 0, 0, 0)  # Only root can, and only root would regain it.
     header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
@@ -86,6 +88,8 @@ def keep_learning(
                 while round_.poll() is None:
                     if stopped.wait(0.5):
                         round_.terminate()
+            if round_.returncode and not stopped.is_set():
+                _log.warning("A round of learning ended with status %d; it is tried again when due", round_.returncode)
 
 
 class Companion:

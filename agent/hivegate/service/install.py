@@ -43,6 +43,8 @@ def install(interfaces: Sequence[str], *, broker: str | None, gateway: str | Non
         if former and (login := settings.login) and former.gateway != settings.gateway:
             (former._replace(broker=login) if former.broker[:3] == login[:3] else former).end()
         remove(*outdated, *(path for path in layout.RELEASES.iterdir() if not path.samefile(new)))
+    if unit.learner_is_failing():
+        _log.warning("The learner does not start, but capture runs; see journalctl -u %s", layout.LEARNER_UNIT.stem)
     _log.info(
         "Hivegate is watching %s as %s. Next: sudo hivegate doctor", ", ".join(settings.interfaces), settings.gateway
     )
@@ -76,7 +78,9 @@ def _switch(new: Path, settings: Settings, account: pwd.struct_passwd, changes: 
     changes.write(SERVICE_CONFIG, settings.text)
     changes.link(layout.CURRENT, new)
     changes.link(layout.COMMAND, layout.PROGRAM)
-    changes.write(layout.UNIT, source.shipped(f"systemd/{layout.UNIT.name}").read_text())
+    for path in layout.UNITS:
+        if not path.is_symlink():  # A learner that was masked stays so.
+            changes.write(path, source.shipped(f"systemd/{path.name}").read_text())
     changes.on_failure(unit.stop)
     _log.info("Starting the service")
     unit.restart()

@@ -12,6 +12,9 @@ CURRENT = HOME / "current"
 PROGRAM = CURRENT / "bin" / "hivegate"
 COMMAND = Path("/usr/local/bin/hivegate")
 UNIT = Path("/etc/systemd/system/hivegate.service")
+LEARNER_UNIT = UNIT.with_name("hivegate-learner.service")
+"""Not enabled itself: the sensor's unit wants it."""
+UNITS = (UNIT, LEARNER_UNIT)
 PASSWORD = SERVICE_CONFIG.with_name("mqtt-password")
 LOGS = Path("/var/log/hivegate")
 LOCK = Path("/run/hivegate-install.lock")

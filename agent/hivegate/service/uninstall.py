@@ -20,10 +20,11 @@ def uninstall(*, purge: bool) -> None:
             unit.stop()
         if presence:
             presence.end()
-        remove(layout.UNIT, SERVICE_CACHE)
+        remove(*layout.UNITS, SERVICE_CACHE)
         if machine.command_is_ours():
             remove(layout.COMMAND)
-        kept = [SERVICE_CONFIG.parent, SERVICE_STATE, layout.LOGS, layout.UNIT.with_suffix(".service.d")]
+        drop_ins = (path.with_suffix(".service.d") for path in layout.UNITS)
+        kept = [SERVICE_CONFIG.parent, SERVICE_STATE, layout.LOGS, *drop_ins]
         if purge:
             remove(*kept)
             if account:

@@ -2,9 +2,10 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from hivegate.errors import InputError
-from hivegate.service.layout import UNIT
+from hivegate.service.layout import LEARNER_UNIT, UNIT
 from hivegate.service.programs import run
 
 _SETTLE_S = 3
@@ -21,7 +22,7 @@ def is_wanted() -> bool:
 
 
 def restart() -> None:
-    """Returns once the service is running from the files as they are now."""
+    """Returns once the sensor is running from the files as they are now. The learner follows it, unwaited for."""
     systemctl("daemon-reload")
     since = time.time()
     with suppress(InputError):
@@ -35,12 +36,18 @@ def restart() -> None:
 
 def stop() -> None:
     systemctl("stop", UNIT.name)
-    with suppress(InputError):  # It may be unloaded already.
-        systemctl("reset-failed", UNIT.name)
+    for verb, unit in (("stop", LEARNER_UNIT), ("reset-failed", LEARNER_UNIT), ("reset-failed", UNIT)):
+        with suppress(InputError):  # It may be unloaded already.
+            systemctl(verb, unit.name)
 
 
-def _property(name: str) -> str:
-    return systemctl("show", "--value", f"--property={name}", UNIT.name)
+def learner_is_failing() -> bool:
+    """One that is still starting is not: at its priority that can take long."""
+    return _property("SubState", LEARNER_UNIT) in ("auto-restart", "failed")
+
+
+def _property(name: str, unit: Path = UNIT) -> str:
+    return systemctl("show", "--value", f"--property={name}", unit.name)
 
 
 def _last_words(since: float) -> str:
