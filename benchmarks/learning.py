@@ -204,9 +204,8 @@ def normal(_folder):
                     print("  missed", name, CONTROL[number].path.name, file=sys.stderr)
     print(f"Seven devices for a week, unattended: {false} alerts")
     for name, counts in kinds.items():
-        print(
-            f"Sessions laid over day five, {name}: {counts.total() - counts['nothing']} of {counts.total()} alert; {dict(counts)}"
-        )
+        alerted = counts.total() - counts["nothing"]
+        print(f"Sessions laid over day five, {name}: {alerted} of {counts.total()} alert; {dict(counts)}")
 
 
 def fine(folder):
@@ -232,9 +231,8 @@ def fine(folder):
     for each in [each for each in BENIGN if each.source in ("ndpi", "uclouvain", "ppa")][-30:]:
         command("label", "--state", state, "--capture", each.path, "benign")
         adopted += json.loads(command("learn", "--state", state, "--json").stdout.splitlines()[0])["adopted"]
-    print(
-        f"Thirty benign-only rounds, {adopted} adopted: {len(found(running_model(state)))} of {len(before)} real attacks are still found"
-    )
+    after = found(running_model(state))
+    print(f"Thirty benign-only rounds, {adopted} adopted: {len(after)} of {len(before)} real attacks are still found")
 
 
 def size(folder):
@@ -255,9 +253,8 @@ def size(folder):
         capture_output=True,
         text=True,
     )
-    print(
-        f"{result.stdout.splitlines()[0]}\n{time.perf_counter() - started:.1f} s, {int(result.stderr.split()[-1]) * 1024 / 1e6:.0f} MB"
-    )
+    seconds, megabytes = time.perf_counter() - started, int(result.stderr.split()[-1]) * 1024 / 1e6
+    print(f"{result.stdout.splitlines()[0]}\n{seconds:.1f} s, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

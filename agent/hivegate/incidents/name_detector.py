@@ -171,9 +171,7 @@ class NameDetector:
         lookup = clue.lookup
         if clue.kind == "dga":
             successes = int(lookup["successes"]) / int(lookup["failures"])
-            weight = name_weights.dga_weight(
-                clue.subject, not clue.detail, clue.subject in self._known, score, successes
-            )
+            weight = name_weights.dga_weight(not clue.detail, clue.subject in self._known, score, successes)
         else:
             zone = name_weights.ZoneCounts(*lookup["zone"].item())
             weight = name_weights.tunnel_weight(clue.detail, int(lookup["type"]), score >= _ENCODED_SCORE, zone)
