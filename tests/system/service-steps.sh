@@ -117,7 +117,7 @@ eventually learner_is_back
 step "The learner's unit learns a label that was made under sudo"
 alert=$(with_sudo hivegate alerts --json | python3 -c '
 import json, sys
-print(next(a["hivegate"]["id"] for a in map(json.loads, sys.stdin) if a["src_ip"] == "192.168.77.25"))')
+print(next(a["hivegate"]["id"] for a in map(json.loads, sys.stdin) if a["src_ip"] == "192.168.77.20"))')
 with_sudo hivegate label "$alert" bruteforce # The model says scan, so there is something to learn.
 learned() { journalctl -u hivegate-learner -o cat | grep '^flow: .* rows;'; }
 eventually learned

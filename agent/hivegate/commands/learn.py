@@ -11,7 +11,6 @@ from hivegate.commands.context import settings, state_folder
 from hivegate.daemon import schedule
 from hivegate.daemon.notify import notify
 from hivegate.state.database import opened
-from hivegate.state.marks import marks
 from hivegate.state.status import ask
 
 _log = logging.getLogger(__name__)
@@ -26,10 +25,10 @@ def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
     schedule.step_back()  # Before root is given up: after that, the process may not change its own /proc entries.
     with opened(state_folder(state, config)) as database, database.changing_models():
         ask(database, "report")
-        marks_before = marks(database)
+        occasion = schedule.occasion(database)
         harvest(database, chosen)
         outcomes = [learn_network(database, network, chosen.runtime) for network in NETWORKS]
-        schedule.note_round(database, marks_before)
+        schedule.note_round(database, occasion)
         ask(database, "report")  # Once it has answered, the daemon runs what was adopted.
     for outcome in outcomes:
         rows = f" {outcome.rows:,} rows;" if outcome.rows else ""

@@ -81,16 +81,18 @@ def import_model(folder: Path, *, state: Path | None, config: Path | None) -> No
 def roll_back(model: str | None, *, state: Path | None, config: Path | None) -> None:
     with opened(state_folder(state, config)) as database, database.changing_models():
         known = _described(database)
-        if model in (None, *NETWORKS):
-            own = [each for each in known if each["running"] and each["made"]]
-            network = model or max(own, key=lambda each: str(each["made"]), default={"network": "flow"})["network"]
-            models.roll_back(database, network)
-        elif chosen := next((each for each in known if each["id"] == model), None):
-            network = chosen["network"]
-            models.select(database, network, model)
-        else:
-            raise InputError(f"there is no model {model!r}; `hivegate models` lists them")
-        models.hold(database, network)
+        with database.writing():
+            if model in (None, *NETWORKS):
+                own = [each for each in known if each["running"] and each["made"]]
+                network = model or max(own, key=lambda each: str(each["made"]), default={"network": "flow"})["network"]
+                models.roll_back(database, network)
+            elif chosen := next((each for each in known if each["id"] == model), None):
+                network = chosen["network"]
+                models.select(database, network, model)
+            else:
+                raise InputError(f"there is no model {model!r}; `hivegate models` lists them")
+            models.load(database, network, models.running(database, network))  # A damaged one undoes the choice.
+            models.hold(database, network)
         ask(database, "report")
         running = next(each["id"] for each in _described(database) if each["running"] and each["network"] == network)
     _log.info("Now running %s. It stays until a label is made or undone; undo the one that was wrong", running)

@@ -9,10 +9,12 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import hivegate_models
 from hivegate.config import Config
 from hivegate.errors import InputError
 from hivegate.state.database import Database
@@ -22,6 +24,7 @@ TICK_S = 10
 RESTART_S = 60
 _LEARNED, _LEARNED_AT = "learned", "learned_s"
 _CAP_NET_RAW, _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _CAPABILITY_VERSION = 13, 1, 24, 0x20080522
+_SHIPPED = Path(hivegate_models.__file__).with_name("shipped")  # Asking `bundle` would load NumPy here.
 _log = logging.getLogger(__name__)
 
 
@@ -48,16 +51,23 @@ def step_back() -> None:
             sys.exit()
 
 
-def note_round(database: Database, marks_before: str) -> None:
+def occasion(database: Database) -> str:
+    """Changes with the explicit labels, and with the models that learning starts from."""
+    shipped = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_SHIPPED.glob("*/manifest.json"))))
+    imported = database.value("SELECT max(number) FROM models WHERE origin = 'imported'")
+    return f"{marks(database)} {shipped} {imported}"
+
+
+def note_round(database: Database, occasion_before: str) -> None:
     with database.writing():
-        database.set_fact(_LEARNED, marks_before)
+        database.set_fact(_LEARNED, occasion_before)
         database.set_fact(_LEARNED_AT, f"{time.time():.0f}")
 
 
 def keep_learning(
     database: Database, settings: Callable[[], Config], learn: list[str], stopped: threading.Event
 ) -> None:
-    """Learn soon after an operator's label or an upgrade, and otherwise on the schedule."""
+    """Learn soon after an operator's label, an import or an upgrade, and otherwise on the schedule."""
     config, started_s, tried_s, tried, told = settings(), time.time(), float("-inf"), None, set[str]()
     while not stopped.wait(TICK_S):
         with suppress(InputError):  # The sensor reports it.
@@ -70,7 +80,7 @@ def keep_learning(
                 for note in notes - told:
                     _log.warning("%s", note)
                 told = notes
-            now = marks(database)
+            now = occasion(database)
             taught = database.value("SELECT count(*) FROM labels") + database.value("SELECT count(*) FROM models")
             news = taught and now not in (database.fact(_LEARNED), tried)
             due = (

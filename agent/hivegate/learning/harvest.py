@@ -1,7 +1,6 @@
 """Labels from every source that needs no operator."""
 
 import logging
-from collections.abc import Callable
 
 from hivegate.config import Config
 from hivegate.errors import InputError
@@ -16,25 +15,27 @@ _log = logging.getLogger(__name__)
 
 def follow_suricata(database: Database, config: Config) -> list[str]:
     path = config.learning.suricata_eve
-    return _notes(lambda: suricata.harvest(database, path)) if path else []
+    try:
+        notes = suricata.harvest(database, path) if path else []
+    except InputError as error:
+        return [str(error)]
+    if notes:  # The next round may be a day away.
+        with database.writing():
+            labels.trim(database, config.retention.max_mb * 10**6)
+    return notes
 
 
 def harvest(database: Database, config: Config) -> None:
     """A source that cannot be read is reported, and the others go on."""
     settings = config.learning
     notes = follow_suricata(database, config)
+    if "indicators" in settings.model_fields_set:  # `learn --state DIR` with no configuration drops nothing.
+        with database.writing():
+            indicators.forget_other_lists(database, settings.indicators)
     if settings.indicators:
-        known = KnownDomains(Bundle.load(shipped("names")))
-        notes += _notes(lambda: indicators.harvest(database, settings.indicators, known))
+        notes += indicators.harvest(database, settings.indicators, KnownDomains(Bundle.load(shipped("names"))))
     notes += quiet.harvest(database, settings.quiet_days * 86_400)
     with database.writing():
         labels.trim(database, config.retention.max_mb * 10**6)
     for note in notes:
         _log.warning("%s", note)
-
-
-def _notes(source: Callable[[], list[str]]) -> list[str]:
-    try:
-        return source()
-    except InputError as error:
-        return [str(error)]

@@ -40,6 +40,7 @@ class Indicators:
         self._known = known
         self._prefixes: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
         self._domains: set[bytes] = set()
+        self._shared: set[bytes] = set()
         self.refused: list[str] = []
         """Entries that are private, reserved, shared or too wide."""
         for count, line in enumerate(read_names(text_lines(path))):
@@ -76,11 +77,22 @@ class Indicators:
         else:
             self.refused.append(name.decode())
 
+    def note_name(self, peer: bytes, name: bytes) -> None:
+        """Not every flow follows a look-up, so one well-known name clears the address for all of them."""
+        if name and self._lists_address(peer) and split(name)[1] in self._known:
+            self._shared.add(peer)
+
     def lists(self, peer: bytes, name: bytes) -> bool:
-        address, parts = address_of(peer), name.split(b".")
+        parts = name.split(b".")
         if name and split(name)[1] in self._known:
             return False
-        return any(b".".join(parts[at:]) in self._domains for at in range(len(parts))) or any(
+        return any(b".".join(parts[at:]) in self._domains for at in range(len(parts))) or self._lists_address(peer)
+
+    def _lists_address(self, peer: bytes) -> bool:
+        address = address_of(peer)
+        if peer in self._shared or str(address) in _RESOLVERS:
+            return False
+        return any(
             version == address.version and int(address) >> bits in listed
             for (version, bits), listed in self._prefixes.items()
         )
@@ -94,44 +106,68 @@ def _network(match: re.Match[str]) -> _Network | None:
 
 
 def harvest(database: Database, paths: Sequence[Path], known: KnownDomains) -> list[str]:
-    """A peer is labelled once for each device that contacted it. The label goes when its entry does."""
+    """A peer is labelled once for each device that contacted it. The label goes when its entry does.
+
+    A list that cannot be read is reported, and keeps its labels.
+    """
     notes = []
     for path in paths:
-        indicators, prefix = Indicators(path, known), f"{path.name!a} lists "
+        try:
+            indicators = Indicators(path, known)
+        except InputError as error:
+            notes.append(str(error))
+            continue
         if refused := indicators.refused:
             notes.append(f"{path}: ignored {len(refused):,} private, shared or very wide entries, such as {refused[0]}")
-        hits: defaultdict[tuple[str, str], list[Samples]] = defaultdict(list)
-        for _, samples in recent.parts(database, "flow", Scope()):
-            about = samples.about
-            outbound = about["inside"] & (samples.column("reply") == 0) & ~np.isin(about["dst_port"], (53, 123))
-            for src, dst, name in set(about[outbound][["src", "dst", "peer_name"]].tolist()):
-                if indicators.lists(dst, name):
-                    chosen = outbound & (about["src"] == src) & (about["dst"] == dst) & (about["peer_name"] == name)
-                    hits[str(address_of(src)), f"{prefix}{address_of(dst)}"].append(samples.where(chosen))
-        with database.writing():
-            made = set()
-            for label in labels.listed(database):
-                if label.source == "indicator" and label.subject.startswith(prefix):
-                    kept = labels.samples_of(database, label)
-                    if kept is not None and indicators.lists(*kept.about[["dst", "peer_name"]][0].item()):
-                        made.add((label.device, label.subject))
-                    else:
-                        database.sql.execute("DELETE FROM labels WHERE number = ?", (label.number,))
-            for (device, subject), parts in hits.items():
-                if (
-                    (device, subject) not in made
-                    and not database.fact(f"undone {device} {subject}")
-                    and (whole := join(parts))
-                ):
-                    usable_s = retention.running_s(database)
-                    labels.add(
-                        database,
-                        whole.thinned(_ROWS_PER_LABEL),
-                        "indicator",
-                        "c2",
-                        subject,
-                        device=device,
-                        usable_s=usable_s,
-                    )
-                    notes.append(f"{subject}, which {device} contacted: labelled {whole.size:,} rows as c2")
+        notes += _label(database, indicators, _prefix(path), _hits(database, indicators))
+    return notes
+
+
+def forget_other_lists(database: Database, paths: Sequence[Path]) -> None:
+    """Call it in a transaction."""
+    for label in labels.listed(database):
+        if label.source == "indicator" and not label.subject.startswith(tuple(map(_prefix, paths))):
+            database.sql.execute("DELETE FROM labels WHERE number = ?", (label.number,))
+
+
+def _prefix(path: Path) -> str:
+    return f"{str(path.resolve())!a} lists "
+
+
+def _hits(database: Database, indicators: Indicators) -> dict[tuple[bytes, bytes], list[Samples]]:
+    """By device and peer."""
+    for _, samples in recent.parts(database, "flow", Scope()):
+        for peer, name in set(samples.about[["dst", "peer_name"]].tolist()):
+            indicators.note_name(peer, name)
+    hits: defaultdict[tuple[bytes, bytes], list[Samples]] = defaultdict(list)
+    for _, samples in recent.parts(database, "flow", Scope()):
+        about = samples.about
+        outbound = about["inside"] & (samples.column("reply") == 0) & ~np.isin(about["dst_port"], (53, 123))
+        for src, dst, name in set(about[outbound][["src", "dst", "peer_name"]].tolist()):
+            if indicators.lists(dst, name):
+                chosen = outbound & (about["src"] == src) & (about["dst"] == dst) & (about["peer_name"] == name)
+                hits[src, dst].append(samples.where(chosen))
+    return hits
+
+
+def _label(
+    database: Database, indicators: Indicators, prefix: str, hits: dict[tuple[bytes, bytes], list[Samples]]
+) -> list[str]:
+    notes, made = [], set()
+    with database.writing():
+        for label in labels.listed(database):
+            if label.source == "indicator" and label.subject.startswith(prefix):
+                kept = labels.samples_of(database, label)
+                if kept is not None and indicators.lists(*kept.about[["dst", "peer_name"]][0].item()):
+                    made.add((label.device, label.subject))
+                else:
+                    database.sql.execute("DELETE FROM labels WHERE number = ?", (label.number,))
+        usable_s = retention.running_s(database)
+        for (src, dst), parts in hits.items():
+            device, subject = str(address_of(src)), f"{prefix}{address_of(dst)}"
+            if (device, subject) in made or database.fact(f"undone {device} {subject}") or not (whole := join(parts)):
+                continue
+            rows = whole.thinned(_ROWS_PER_LABEL)
+            labels.add(database, rows, "indicator", "c2", subject, device=device, usable_s=usable_s)
+            notes.append(f"{subject}, which {device} contacted: labelled {whole.size:,} rows as c2")
     return notes

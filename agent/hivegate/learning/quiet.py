@@ -64,4 +64,8 @@ def _suspects(database: Database, running_s: float) -> set[str | None]:
         """,
         (running_s - SUSPECT_S,) * 2,
     )
-    return {name for row in rows for name in row if name}
+    names = {name for row in rows for name in row if name}
+    # Suricata, lists and captures know a device by its address, and its history is filed under its MAC.
+    return names | {
+        mac for address, mac in database.sql.execute("SELECT address, mac FROM addresses") if address in names
+    }

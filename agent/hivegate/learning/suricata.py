@@ -4,8 +4,10 @@ import json
 import os
 import re
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -66,50 +68,75 @@ def _event(line: bytes) -> _Event | None:
     return _Event(flow, datetime.fromisoformat(record["timestamp"]).timestamp(), kind, signature)
 
 
-def harvest(database: Database, path: Path) -> list[str]:
-    events: defaultdict[_Flow, list[_Event]] = defaultdict(list)
-    broken: list[int] = []
-    try:
+class _Place(NamedTuple):
+    """How far a file has been read. Its first line tells it from the same file after it was emptied."""
+
+    inode: int = 0
+    first_line: int = 0
+    offset: int = 0
+    lines: int = 0
+
+
+class _Reader:
+    def __init__(self, place: _Place) -> None:
+        self.place = place
+        self.events: defaultdict[_Flow, list[_Event]] = defaultdict(list)
+        self.broken: list[str] = []
+
+    def follow(self, path: Path) -> None:
+        """First the rest of the former file, if it has been renamed and is still beside the new one."""
+        if self.place.inode != path.stat().st_ino:
+            with suppress(OSError):
+                for former in path.parent.iterdir():
+                    if former.name.startswith(path.stem) and former.lstat().st_ino == self.place.inode:
+                        self._read(former, only_the_same=True)
+        if len(self.events) < MAX_EVENTS:
+            self._read(path, only_the_same=False)
+
+    def _read(self, path: Path, *, only_the_same: bool) -> None:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
-            inode, offset, number = saved = json.loads(database.fact(_PLACE) or "[0, 0, 0]")
-            if inode != status.st_ino or offset > status.st_size:  # It has been rotated.
-                offset = number = 0
+            identity = status.st_ino, zlib.crc32(file.readline(MAX_LINE_BYTES))
+            offset, lines = self.place[2:]
+            if identity != self.place[:2] or offset > status.st_size:
+                if only_the_same:
+                    return
+                offset = lines = 0
             file.seek(offset)
-            while len(events) < MAX_EVENTS and (line := file.readline(MAX_LINE_BYTES)):
+            while len(self.events) < MAX_EVENTS and (line := file.readline(MAX_LINE_BYTES)):
                 if not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
                     break  # It is still being written.
-                offset, number = offset + len(line), number + line.endswith(b"\n")
+                offset, lines = offset + len(line), lines + line.endswith(b"\n")
                 try:
-                    if line.strip() and (event := _event(line)) and len(events[event.flow]) < 4:
-                        events[event.flow].append(event)
-                except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                    broken.append(number)
+                    if line.strip() and (event := _event(line)) and len(self.events[event.flow]) < 4:
+                        self.events[event.flow].append(event)
+                except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+                    self.broken.append(self.broken[0] if self.broken else f"{path}: line {lines}")
+        self.place = _Place(*identity, offset, lines)
+
+
+def harvest(database: Database, path: Path) -> list[str]:
+    saved = _Place(*json.loads(database.fact(_PLACE) or "[]"))
+    reader = _Reader(saved)
+    try:
+        reader.follow(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}; check learning.suricata_eve") from None
+    events, broken, place = reader.events, reader.broken, reader.place
     if events and database.in_use:
         time.sleep(2)  # A flow gives its first row a second after it starts.
         ask(database, "report")
     joined = list(_join(database, events))
-    if joined or broken or inode != status.st_ino or offset - saved[1] > MAX_LINE_BYTES:  # Otherwise, spare the flash.
+    if events or broken or place[:2] != saved[:2] or place.offset - saved.offset > MAX_LINE_BYTES:  # Spare the flash.
         with database.writing():
+            if _Place(*json.loads(database.fact(_PLACE) or "[]")) != saved:
+                return []  # `hivegate learn` and the learner have read the same lines.
+            usable_s = retention.running_s(database)
             for (kind, signature, device), samples in joined:
-                labels.add(
-                    database,
-                    samples,
-                    "suricata",
-                    kind,
-                    signature,
-                    device=device,
-                    usable_s=retention.running_s(database),
-                )
-            database.set_fact(_PLACE, json.dumps([status.st_ino, offset, number]))
-    elif events:
-        database.set_fact(_PLACE, json.dumps([status.st_ino, offset, number]))
+                labels.add(database, samples, "suricata", kind, signature, device=device, usable_s=usable_s)
+            database.set_fact(_PLACE, json.dumps(place))
     notes = [f"Suricata's alerts labelled {sum(samples.size for _, samples in joined):,} rows"] * bool(joined)
-    return notes + [
-        f"{path}: line {broken[0]} is not an EVE record; it and {len(broken) - 1} more were skipped" for _ in broken[:1]
-    ]
+    return notes + [f"{first} is not an EVE record; it and {len(broken) - 1} more were skipped" for first in broken[:1]]
 
 
 def _join(database: Database, events: dict[_Flow, list[_Event]]) -> Iterator[tuple[tuple[str, str, str], Samples]]:

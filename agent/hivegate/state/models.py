@@ -7,12 +7,14 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hivegate.errors import InputError
 from hivegate.state.database import Database
 from hivegate.state.marks import marks
 from hivegate_models.bundle import MANIFEST, Bundle, shipped
+from hivegate_models.errors import ModelError
 
 MAX_VERSIONS = 8
 """Of each network, besides the running one and its base."""
@@ -59,7 +61,7 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-    if (now := running(database, bundle.network)) is None or now.id != bundle.id:
+    if not _is_whole(target):
         shutil.rmtree(target, ignore_errors=True)
         draft.rename(target)
     for each in (target, folder, database.folder):
@@ -70,6 +72,7 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
         values = bundle.id, bundle.network, origin, time.time(), json.dumps(figures)
         database.sql.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, 0, ?)", values)
         select(database, bundle.network, bundle.id)
+        database.sql.execute("DELETE FROM facts WHERE name = ?", (f"held {bundle.network}",))
         needed = {bundle.id, figures.get("base")}
         for old in [version for version in versions(database, bundle.network) if version.id not in needed][
             :-MAX_VERSIONS
@@ -79,6 +82,13 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
     for stray in folder.iterdir():
         if stray.name not in kept:
             shutil.rmtree(stray, ignore_errors=True)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return Bundle.load(folder).id == folder.name
+    except ModelError:
+        return False
 
 
 def select(database: Database, network: str, model: str | None) -> None:
