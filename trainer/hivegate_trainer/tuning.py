@@ -2,7 +2,7 @@
 
 Each batch has three parts. Lessons are the site's rows. Near misses are lessons changed in a way that makes them other
 traffic; they keep the class that the network gave them before, which keeps a lesson narrow. Rehearsal is generated
-traffic, which keeps what the network knew.
+traffic with the scores that the network gave it before, which keeps what it knew.
 """
 
 import random
@@ -23,7 +23,7 @@ from hivegate_trainer.training import Batch, fit
 Bytes = NDArray[np.uint8]
 Classes = NDArray[np.integer[Any]]
 
-_FLOW_STEPS, _NAME_STEPS = 2500, 250
+_FLOW_STEPS, _NAME_STEPS = 4000, 250
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
 _NAMES_PER_PART = 48
 _SYLLABLES = [
@@ -48,12 +48,14 @@ class Traits(NamedTuple):
     """Flags that mark it out."""
     growing: Sequence[int]
     """Totals that depend on how long it has been watched."""
+    incidental: Sequence[int]
+    """Matters of when it was joined and how it was found."""
     surroundings: Sequence[int]
     """What else its device is doing."""
 
 
 def tune_flow_network(
-    base: Bundle, lessons: Rows, rehearsal: Rows, traits: Traits, *, loose: Sequence[int], caution: float, seed: int
+    base: Bundle, lessons: Rows, rehearsal: Bytes, traits: Traits, *, loose: Sequence[int], caution: float, seed: int
 ) -> Network:
     """`loose` are the classes that are a kind of conversation, whatever its age and surroundings.
 
@@ -71,7 +73,7 @@ def tune_flow_network(
     )
     # Half the draws go to what the network gets wrong, however little of the buffer that is.
     wrong = lessons.weights * surprising if surprising.any() else lessons.weights
-    odds = [np.cumsum(each / each.sum()) for each in (lessons.weights, wrong, rehearsal.weights)]
+    odds = [np.cumsum(each / each.sum()) for each in (lessons.weights, wrong)]
     weights = np.repeat([1, caution / 2, caution], [_LESSONS, _NEAR_MISSES, _REHEARSED]).astype(np.float32)
 
     def draw(cumulative: NDArray[np.float64], count: int) -> NDArray[np.intp]:
@@ -80,19 +82,23 @@ def tune_flow_network(
     def batches() -> Iterator[Batch]:
         while True:
             taught = np.concatenate([draw(odds[0], _LESSONS // 2), draw(odds[1], _LESSONS // 2 + _NEAR_MISSES)])
-            rehearsed = draw(odds[2], _REHEARSED)
-            known, labels = rehearsal.inputs[rehearsed] / np.float32(255), lessons.labels[taught]
+            known, labels = rng.choice(rehearsal, _REHEARSED) / np.float32(255), lessons.labels[taught]
             inputs = _varied(lessons.inputs[taught] / np.float32(255), np.isin(labels, loose), known, traits, rng)
             inputs[_LESSONS:] = _changed(inputs[_LESSONS:], known[:_NEAR_MISSES], traits, rng)
             labels[_LESSONS:] = before.predict(inputs[_LESSONS:]).argmax(1)
-            yield Batch(
-                np.vstack([inputs, known]),
-                np.concatenate([labels, rehearsal.labels[rehearsed]]),
-                weights / weights.sum(),
-            )
+            known[::4] = _blended(known[::4], rng)
+            targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], before.predict(known)])
+            yield Batch(np.vstack([inputs, known]), targets, weights / weights.sum())
 
-    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=3e-3, weight_decay=0.0, smoothing=1e-3)
+    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=1.5e-3, weight_decay=0.0, smoothing=1e-3)
     return network
+
+
+def _blended(inputs: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Rows between and around the rehearsed ones, so that the network keeps its whole map and not just those points."""
+    others = rng.permutation(inputs)
+    swapped = np.where(rng.random(inputs.shape) < rng.uniform(0, 0.3, (len(inputs), 1)), others, inputs)
+    return np.clip(swapped + rng.normal(0, 0.05, inputs.shape) * (swapped > 0) * (swapped < 1), 0, 1)
 
 
 def _varied(
@@ -100,9 +106,12 @@ def _varied(
 ) -> NDArray[Any]:
     """The same traffic, as it might look another time."""
     count = len(inputs)
-    growth = rng.normal(0.02, np.where(loose, 0.07, 0.02))[:, None] + rng.normal(0, 0.02, (count, len(traits.growing)))
+    growth = rng.normal(np.where(loose, 0.05, 0.02), np.where(loose, 0.09, 0.02))[:, None] + rng.normal(0, 0.02, (count, len(traits.growing)))
     inputs[:, traits.growing] += growth * (inputs[:, traits.growing] > 0)
     inputs[:, traits.sizes] += rng.normal(0, 0.012, (count, len(traits.sizes))) * (inputs[:, traits.sizes] > 0)
+    chance = loose[:, None] & (rng.random((count, len(traits.incidental))) < 0.4)
+    anything = rng.random(chance.shape).round(1) * (rng.random(chance.shape) < 0.6)
+    inputs[:, traits.incidental] = np.where(chance, anything, inputs[:, traits.incidental])
     moved = np.ix_(np.flatnonzero(loose & (rng.random(count) < 0.5)), np.array(traits.surroundings))
     inputs[moved] = np.maximum(
         inputs[moved], others[: len(moved[0]), traits.surroundings] * rng.random((len(moved[0]), 1))

@@ -194,11 +194,13 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
     new_flow = (
         suspect.flows < _FLOWS_REMEMBERED and _tally(state, suspect, 2, row.flow, packets, now_us)[1]
     ) or row.first
-    if host_packets > suspect.top_host_packets:
-        suspect.top_host_packets = host_packets
-        copy(suspect.sample, row)
     if port_packets > suspect.top_port_packets:
         suspect.top_port_packets, suspect.top_port, suspect.top_protocol = port_packets, port, row.protocol
+    # The sample is of the busiest host, unless that was a stray flow beside a sweep of one service.
+    swept = suspect.kind == SCAN and suspect.hosts > 2 * suspect.ports and suspect.sample.dst_port != suspect.top_port
+    if host_packets > suspect.top_host_packets or (swept and port == suspect.top_port):
+        suspect.top_host_packets = max(host_packets, suspect.top_host_packets)
+        copy(suspect.sample, row)
     suspect.first_us, suspect.last_us = min(suspect.first_us, row.began_us), max(suspect.last_us, row.last_us)
     suspect.sample.offset_us = row.offset_us
     suspect.rows += 1
@@ -226,7 +228,7 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
         return weights.bruteforce(row, seen, new_flow)
     if suspect.kind == ANOMALY:
         return weights.anomaly(new_host, suspect.weight, suspect.last_us - suspect.first_us, suspect.packets)
-    return 1.0
+    return weights.taught(seen)
 
 
 @inner

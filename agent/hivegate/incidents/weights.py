@@ -13,6 +13,7 @@ MANY_REFLECTORS = 12
 _BUSY_PACKETS, _BURST_PACKETS = 50, 1000
 _AMPLIFIED_BYTES = 300
 _UNHURRIED_MS = 2000
+_LASTING_MS = 20_000
 _KEEPING_AT_IT_US, _FEW_PACKETS = 15 * SECOND, 6
 
 
@@ -65,6 +66,12 @@ def bruteforce(row: Record, seen: Record, new_flow: bool) -> float:
     if seen.denials >= 20 and seen.duration < _UNHURRIED_MS * seen.denials:
         return float(tries)
     return 0.3 * new_flow if seen.channel_size_deviation > 0.001 else 0.0  # The same stale password, on a timer.
+
+
+@inner
+def taught(seen: Record) -> float:
+    """A conversation that has kept its taught shape for a while is enough alone: a quiet one gives few rows."""
+    return 2.0 if seen.duration >= _LASTING_MS else 1.0
 
 
 @inner

@@ -16,7 +16,7 @@ from hivegate.meter.meter import Meter
 MAX_ROWS = 200_000
 """Of each network. A longer capture is thinned evenly as it is read."""
 _MOST_PACKETS_REJOINED = 300_000
-_JOINS = 24
+_JOINS = 48
 
 
 class Captured:
@@ -68,7 +68,7 @@ class Captured:
             for at in np.flatnonzero(between(*(address_bytes(batch.packets[end]).tolist() for end in ("src", "dst"))))
         ]
         parts = [chosen]
-        for place in np.unique(np.linspace(1, len(places) - 1, _JOINS).astype(int)) if len(places) > 1 else ():
+        for place in np.random.default_rng(0).permutation(len(places))[:_JOINS]:  # Even steps would fall in with a beat.
             number, at = places[place]
             first, *rest = self._batches[number:]
             if (

@@ -17,7 +17,7 @@ from hivegate.state import models
 from hivegate.state.database import Database
 from hivegate_models.errors import ModelError
 
-_CAUTIONS = (1.0, 3.0)
+_CAUTIONS = (1.0, 1.0, 3.0)
 """Tried in turn until a candidate passes."""
 _TOLERANCE = 0.01
 

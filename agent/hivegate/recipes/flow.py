@@ -30,7 +30,8 @@ _ROWS_PER_SCENE = 80  # Of each class, so that a flood of thousands does not out
 _ROWS_PER_CAPTURE = 1500
 _REAL_WEIGHT = 3.0
 _CALIBRATION_ROWS = 20_000
-_REHEARSAL_ROWS, _REFERENCE_ROWS = 16_000, 9000
+_REHEARSAL_ROWS, _REFERENCE_ROWS = 24_000, 9000
+_FIRST_REFERENCE_SEED = 600_000
 
 THRESHOLDS = {
     "scan": 0.8,
@@ -39,7 +40,7 @@ THRESHOLDS = {
     "flood_weight": 48,
     "bruteforce": 0.8,
     "bruteforce_weight": 6,
-    "c2": 0.9,
+    "c2": 0.8,
     "c2_weight": 1.8,
     "exfiltration": 0.9,
     "exfiltration_weight": 1.8,
@@ -96,31 +97,40 @@ def benign_examples(capture: Path) -> Examples:
     return Examples(features, np.zeros(len(features), np.intp), np.full(len(features), _REAL_WEIGHT, np.float32))
 
 
-def generated_sets(network: Network, scenes: int) -> dict[str, Arrays]:
+def generated_sets(network: Network, generated: Examples, reference_scenes: int) -> dict[str, Arrays]:
     """What a site rehearses while it learns, and other scenes on which its new model is tested.
 
-    They hold no outside data, and only rows that the network gets right. In `attacks`, 0 is benign, and each other
-    number is one scene's attack.
+    They hold no outside data. Rehearsal favours the rows that the network is unsure of, since those are lost first.
+    In `attacks`, 0 is benign, and each other number is one scene's attack.
     """
-    sets = {}
-    for name, first_seed, rows in (("rehearsal", 500_000, _REHEARSAL_ROWS), ("reference", 600_000, _REFERENCE_ROWS)):
-        parts = [generated_examples([seed]) for seed in range(first_seed, first_seed + scenes)]
-        examples, scene = join(parts), np.repeat(np.arange(scenes), [len(part.labels) for part in parts])
-        inputs = as_bytes(encode(examples.features, COLUMNS))
-        right = np.flatnonzero(network.predict(inputs / np.float32(255)).argmax(axis=1) == examples.labels)
-        odds = examples.weights[right] / examples.weights[right].sum()
-        kept = np.random.default_rng(0).choice(right, min(rows, len(right)), replace=False, p=odds)
-        labels = examples.labels[kept].astype(np.uint8)
-        sets[name] = {
-            "inputs": inputs[kept],
-            "labels": labels,
-            "attacks": ((scene[kept] + 1) * (labels > 0)).astype(np.int32),
-        }
-        scenes = scenes // 4 + 1
-    return sets
+    inputs, sureness = _judged(network, generated)
+    rehearsed = _drawn(generated.weights * (sureness > 0.5) * (1.03 - sureness), _REHEARSAL_ROWS)
+    parts = [generated_examples([_FIRST_REFERENCE_SEED + number]) for number in range(reference_scenes)]
+    reference = join(parts)
+    scene = np.repeat(np.arange(len(parts)), [len(part.labels) for part in parts])
+    reference_inputs, sureness = _judged(network, reference)
+    kept = _drawn(reference.weights * (sureness > 0.5), _REFERENCE_ROWS)
+    return {
+        "rehearsal": {"inputs": inputs[rehearsed]},
+        "reference": {
+            "inputs": reference_inputs[kept],
+            "attacks": ((scene + 1) * (reference.labels > 0))[kept].astype(np.int32),
+        },
+    }
 
 
-def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0, set_scenes: int = 0) -> Bundle:
+def _judged(network: Network, examples: Examples) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    """The inputs, and the chance that the network gives to each row's own class."""
+    inputs = as_bytes(encode(examples.features, COLUMNS))
+    return inputs, network.predict(inputs / np.float32(255))[np.arange(len(inputs)), examples.labels]
+
+
+def _drawn(odds: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    shares = odds / odds.sum(dtype=np.float64)
+    return np.random.default_rng(0).choice(len(odds), min(count, np.count_nonzero(odds)), replace=False, p=shares)
+
+
+def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0, generated: Examples | None = None, reference_scenes: int = 0) -> Bundle:
     encoded = encode(examples.features, COLUMNS)
     network = train_flow_network(
         encoded, examples.labels, classes=len(FLOW_CLASSES), weights=examples.weights, epochs=epochs, seed=seed
@@ -128,7 +138,7 @@ def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0,
     return save_flow_bundle(
         out,
         network,
-        more=generated_sets(network, set_scenes) if set_scenes else {},
+        more=generated_sets(network, generated, reference_scenes) if generated else {},
         columns=COLUMNS,
         classes=FLOW_CLASSES,
         thresholds=THRESHOLDS,
@@ -140,6 +150,7 @@ def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0,
 def build_flow(data: Path, out: Path, *, scenes: int = SCENES) -> Bundle:
     captures = [each.path for each in labelled_captures(data) if each.kind == "benign" and each.shippable]
     _log.info("Metering %d benign captures and %d generated scenes", len(captures), scenes)
-    examples = join([*map(benign_examples, captures), generated_examples(range(scenes))])
+    generated = generated_examples(range(scenes))
+    examples = join([*map(benign_examples, captures), generated])
     _log.info("Training on %d rows", len(examples.labels))
-    return train(examples, out, set_scenes=scenes // 10)
+    return train(examples, out, generated=generated, reference_scenes=scenes // 40 + 1)
