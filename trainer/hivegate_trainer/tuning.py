@@ -49,7 +49,7 @@ class Traits(NamedTuple):
     growing: Sequence[int]
     """Totals that depend on how long it has been watched."""
     incidental: Sequence[int]
-    """Matters of when it was joined and how it was found."""
+    """Matters of when it was joined, how it was found and whether its first answer was late."""
     surroundings: Sequence[int]
     """What else its device is doing."""
 
@@ -106,11 +106,13 @@ def _varied(
 ) -> NDArray[Any]:
     """The same traffic, as it might look another time."""
     count = len(inputs)
-    growth = rng.normal(np.where(loose, 0.05, 0.02), np.where(loose, 0.09, 0.02))[:, None] + rng.normal(0, 0.02, (count, len(traits.growing)))
+    growth = rng.normal(np.where(loose, 0.05, 0.02), np.where(loose, 0.09, 0.02))[:, None] + rng.normal(
+        0, 0.02, (count, len(traits.growing))
+    )
     inputs[:, traits.growing] += growth * (inputs[:, traits.growing] > 0)
     inputs[:, traits.sizes] += rng.normal(0, 0.012, (count, len(traits.sizes))) * (inputs[:, traits.sizes] > 0)
     chance = loose[:, None] & (rng.random((count, len(traits.incidental))) < 0.4)
-    anything = rng.random(chance.shape).round(1) * (rng.random(chance.shape) < 0.6)
+    anything = rng.uniform(-0.8, 1.8, chance.shape).clip(0, 1)
     inputs[:, traits.incidental] = np.where(chance, anything, inputs[:, traits.incidental])
     moved = np.ix_(np.flatnonzero(loose & (rng.random(count) < 0.5)), np.array(traits.surroundings))
     inputs[moved] = np.maximum(

@@ -68,7 +68,9 @@ class Captured:
             for at in np.flatnonzero(between(*(address_bytes(batch.packets[end]).tolist() for end in ("src", "dst"))))
         ]
         parts = [chosen]
-        for place in np.random.default_rng(0).permutation(len(places))[:_JOINS]:  # Even steps would fall in with a beat.
+        for place in np.random.default_rng(0).permutation(len(places))[
+            :_JOINS
+        ]:  # Even steps would fall in with a beat.
             number, at = places[place]
             first, *rest = self._batches[number:]
             if (

@@ -31,7 +31,19 @@ _GROWING = (
     "peer_rate",
 )
 _GROWING_VIEWS = ("pair_flows", "pair_packets", "channel_flows", "target_flows", "target_packets")
-_INCIDENTAL = ("peer_spoke_first", "named_by_dns", "target_mute", "channel_mute", "channel_gap", "late_reply", "idle")
+_INCIDENTAL = (
+    "peer_spoke_first",
+    "named_by_dns",
+    "target_mute",
+    "channel_mute",
+    "channel_gap",
+    "late_reply",
+    "idle",
+    "source_failed",
+    "pair_failed",
+    "service_failed",
+    "target_failed",
+)
 _FLAGGED = 0.8
 _BATCH_ROWS = 8192
 _MORE_FALSE_SHARE = 0.005

@@ -33,6 +33,12 @@ def _grants(state: Record, digest: int, limits: tuple[float, float], now_us: int
     return spend(state.parts[slot], limits, 1.0, now_us)
 
 
+@inner
+def _is_newcomer(state: Record, src: int, dst: int, now_us: int) -> bool:
+    """A target's second attacker gets rows though the first has used them up. Forged senders share one allowance."""
+    return _grants(state, slots.mix(state.key, ~src, dst), _CHANNEL, now_us) and _grants(state, ~dst, _HOST, now_us)
+
+
 @kernel
 def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: NDArray[np.intp]) -> int:
     state, count = states[0], 0
@@ -43,7 +49,7 @@ def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: 
         if (
             (notable[at] or row.protocol != ARP)
             and _grants(state, slots.mix(state.key, src + row.dst_port, dst), _CHANNEL, now_us)
-            and _grants(state, dst, _HOST, now_us)
+            and (_grants(state, dst, _HOST, now_us) or (notable[at] and _is_newcomer(state, src, dst, now_us)))
             and _grants(state, src, _HOST, now_us)
             and spend(state.whole, _SENSOR, 1.0 if notable[at] else 0.75, now_us)
         ):

@@ -126,11 +126,19 @@ def _judged(network: Network, examples: Examples) -> tuple[NDArray[np.uint8], ND
 
 
 def _drawn(odds: NDArray[np.float32], count: int) -> NDArray[np.intp]:
-    shares = odds / odds.sum(dtype=np.float64)
-    return np.random.default_rng(0).choice(len(odds), min(count, np.count_nonzero(odds)), replace=False, p=shares)
+    shares, count = odds / odds.sum(dtype=np.float64), min(count, int(np.count_nonzero(odds)))
+    return np.random.default_rng(0).choice(len(odds), count, replace=False, p=shares)
 
 
-def train(examples: Examples, out: Path, *, epochs: int = EPOCHS, seed: int = 0, generated: Examples | None = None, reference_scenes: int = 0) -> Bundle:
+def train(
+    examples: Examples,
+    out: Path,
+    *,
+    epochs: int = EPOCHS,
+    seed: int = 0,
+    generated: Examples | None = None,
+    reference_scenes: int = 0,
+) -> Bundle:
     encoded = encode(examples.features, COLUMNS)
     network = train_flow_network(
         encoded, examples.labels, classes=len(FLOW_CLASSES), weights=examples.weights, epochs=epochs, seed=seed
