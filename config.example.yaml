@@ -9,7 +9,7 @@
 ## What to watch: the LAN side of the gateway, or a mirror port. Restart.
 # interfaces: [br-lan]
 
-## The folder of the state database. Default: /var/lib/hivegate for the service, else ~/.local/state/hivegate. Restart.
+## The state folder, by default ~/.local/state/hivegate. The installed service always uses /var/lib/hivegate. Restart.
 # state: /var/lib/hivegate
 
 ## A model bundle, or a folder with the bundles `flow` and `names`, to use instead of the shipped ones. Restart.

@@ -19,7 +19,7 @@ def label(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[[ALERT_ID] KIND]", help=f"KIND is one of {', '.join(_KINDS)}; the last is the alert's own."
+            metavar="ALERT_ID KIND", help=f"KIND is one of {', '.join(_KINDS)}; the last is the alert's own."
         ),
     ] = None,
     capture: Annotated[Path | None, typer.Option(metavar="FILE", help="Label the traffic in this capture.")] = None,

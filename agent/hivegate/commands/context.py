@@ -15,6 +15,11 @@ def settings(path: Path | None) -> "Config":
     return load_config(path)
 
 
+def settings_for(state: Path | None, config: Path | None) -> "Config":
+    """The settings that go with `state_folder`: the service's, unless a state or a file is named."""
+    return settings(config or (None if state else places.service_config()))
+
+
 def state_folder(state: Path | None, config: Path | None) -> Path:
     """The state to look at: the one named, or the service's, or this user's. As root, becomes the folder's owner."""
     folder = state or (settings(config).state if config else None) or places.usual_state()

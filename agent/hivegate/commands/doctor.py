@@ -96,7 +96,7 @@ def doctor(
     gateway = gateway_name(chosen.gateway)
     if broker:
         report.attempt("broker", lambda: check_broker(broker, gateway), lambda _: f"{broker} takes messages")
-    state = state or chosen.state or places.usual_state()
+    state = state or (chosen.state if config else None) or places.usual_state()
     wanted = interfaces or chosen.interfaces
     # Watching needs a socket and compiled code, which must be had before root is given up.
     capture, sensor = _open_capture(wanted), None
