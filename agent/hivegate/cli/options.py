@@ -34,7 +34,7 @@ class Runtime(StrEnum):
 
 
 Captures = Annotated[
-    list[str], typer.Argument(metavar="CAPTURE...", help="pcap or pcapng files, plain or gzip; - is standard input.")
+    list[str], typer.Argument(metavar="CAPTURE", help="pcap or pcapng files, plain or gzip; - is standard input.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, a line a record.")]
 BrokerUrl = Annotated[

@@ -251,7 +251,9 @@ def _weigh(
         row, seen, line = rows[at], features[at], scores[at]
         at += 1
         kind, score = _likeliest(line)
-        if row.unusual:
+        # A bot that keeps calling home has the shape of password guessing, but no sign of a login.
+        calling = kind == BRUTEFORCE and not (row.denials or weights.is_login(row, seen))
+        if row.unusual and (score < state.rules[kind].score or calling):
             kind, score = ANOMALY, 1.0
         if not score >= state.rules[kind].score:
             if (

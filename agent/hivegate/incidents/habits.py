@@ -82,7 +82,7 @@ class Habits:
     def judge(self, rows: Records, features: Records, scores: NDArray[np.float32]) -> None:
         """Set each row's `unusual`, and turn it so that a device of ours is its source if it may be about control.
 
-        The first column of the scores is the chance that a row is harmless.
+        The columns of the scores are `FLOW_CLASSES`.
         """
         _judge(self._states, rows, features, scores)
 
@@ -211,7 +211,7 @@ def _judge(states: Records, rows: Records, features: Records, scores: NDArray[np
     for at in range(len(rows)):
         row, seen = rows[at], features[at]
         row.unusual = USUAL
-        if not scores[at, 0] >= 0.5:  # An attack is no habit, and has an incident of its own.
+        if scores[at, 1] + scores[at, 2] >= 0.5:  # A scan or a flood is no habit, and would fill the table.
             continue
         turn(state.spare, row, seen)
         if not row.src.inside or (row.protocol == UDP and row.dst_port == DNS_PORT):

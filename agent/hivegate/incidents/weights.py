@@ -13,7 +13,6 @@ MANY_REFLECTORS = 12
 _BUSY_PACKETS, _BURST_PACKETS = 50, 1000
 _AMPLIFIED_BYTES = 300
 _UNHURRIED_MS = 2000
-_LASTING_MS = 20_000
 _KEEPING_AT_IT_US, _FEW_PACKETS = 15 * SECOND, 6
 
 
@@ -54,9 +53,14 @@ def _is_amplified(row: Record) -> bool:
 
 
 @inner
+def is_login(row: Record, seen: Record) -> bool:
+    return bool(seen.banner or row.port_class == ports.LOGIN)
+
+
+@inner
 def bruteforce(row: Record, seen: Record, new_flow: bool) -> float:
     tries = max(1.0 * new_flow, row.denials / 2)
-    if seen.banner or row.port_class == ports.LOGIN:
+    if is_login(row, seen):
         return float(tries)
     # Digest authentication is denied once for each success, and an app may simply call a device over and over.
     if not row.denials or seen.channel_denials < 0.7 * seen.channel_flows_300s:
@@ -70,8 +74,8 @@ def bruteforce(row: Record, seen: Record, new_flow: bool) -> float:
 
 @inner
 def taught(seen: Record) -> float:
-    """A conversation that has kept its taught shape for a while is enough alone: a quiet one gives few rows."""
-    return 2.0 if seen.duration >= _LASTING_MS else 1.0
+    """Flows without a payload all look alike."""
+    return 1.0 if seen.own_payload + seen.peer_payload else 0.0
 
 
 @inner

@@ -205,6 +205,7 @@ def test_the_first_schema_still_opens(tmp_path):
     ]
     assert CLIENT_MAC in hivegate("devices", "--state", tmp_path).stdout
     assert "example.com" in hivegate("allow", "--state", tmp_path).stdout
+    assert "flow: 60 rows" in hivegate("learn", "--state", tmp_path).stdout
 
 
 def test_root_becomes_the_owner_of_the_state_and_leaves_no_file_of_its_own():
