@@ -20,7 +20,7 @@ check: $(VENV)/.dev
 # These two read the public data in HIVEGATE_DATA.
 bench: $(VENV)/.dev
 	$(INSTALL) nfstream
-	for name in agreement detection generated names lookups speed service; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in agreement detection generated names lookups learning speed service; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 models: $(VENV)/.dev
 	$(BIN)/hivegate rebuild flow -o models/hivegate_models/shipped/flow
