@@ -23,7 +23,7 @@ from hivegate_trainer.training import Batch, fit
 Bytes = NDArray[np.uint8]
 Classes = NDArray[np.integer[Any]]
 
-_FLOW_STEPS, _NAME_STEPS = 5000, 250
+_FLOW_STEPS, _NAME_STEPS = 4000, 250
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
 _NAMES_PER_PART = 48
 _SYLLABLES = [
@@ -90,7 +90,7 @@ def tune_flow_network(
             targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], before.predict(known)])
             yield Batch(np.vstack([inputs, known]), targets, weights / weights.sum())
 
-    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=1.2e-2, weight_decay=0.0, smoothing=1e-3)
+    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=5e-3, weight_decay=0.0, smoothing=1e-3)
     return network
 
 
@@ -125,7 +125,7 @@ def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np
     """Other traffic: messages of another size, another kind of port or protocol, or half of another flow."""
     count, rows = len(inputs), np.arange(len(inputs))
     way, size, mark = rng.integers(0, 5, count), rng.choice(traits.sizes, count), rng.choice(traits.marks, count)
-    shift = rng.uniform(0.025, 0.15, count) * rng.choice([-1, 1], count)
+    shift = rng.uniform(0.05, 0.3, count) * rng.choice([-1, 1], count)
     shift = np.where((inputs[rows, size] + shift > 1) | (inputs[rows, size] + shift < 0), -shift, shift)
     inputs[rows, size] += shift * (way < 3)
     inputs[rows, mark] = np.where(way == 3, 1 - inputs[rows, mark], inputs[rows, mark])
