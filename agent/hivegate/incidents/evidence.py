@@ -26,6 +26,7 @@ KIND_NAMES = (*SCORED_KINDS, "anomaly")
 SCAN, FLOOD, BRUTEFORCE, C2, EXFILTRATION, ANOMALY = range(len(KIND_NAMES))
 _FADE_US = tuple(seconds * SECOND for seconds in (200, 15, 300, 3600, 3600, 3 * 3600))
 _ANOMALY_WEIGHT = 2.2
+_STRAY_WEIGHT = 2.0  # So little, long before and on another port, is not the start of this scan.
 
 MAX_SUSPECTS = 1 << 12
 MAX_TALLIES = 1 << 17
@@ -171,9 +172,11 @@ def _suspect(state: Record, kind: int, row: Record) -> int:
     suspect = state.suspects[slot]
     if row.time_us > suspect.weighed_us:
         suspect.weight *= math.exp(max((suspect.weighed_us - row.time_us) / _FADE_US[kind], -30.0))
-    if taken or (
-        suspect.status == WATCHED and suspect.weight < 1 and row.time_us - suspect.weighed_us > _FADE_US[kind]
-    ):
+    pause_us = row.time_us - suspect.weighed_us
+    stray = (
+        kind == SCAN and suspect.weight < _STRAY_WEIGHT and pause_us > _PAUSE_US and row.dst_port != suspect.top_port
+    )
+    if taken or (suspect.status == WATCHED and (stray or (suspect.weight < 1 and pause_us > _FADE_US[kind]))):
         clear(suspect)
         state.serial += 1
         suspect.serial, suspect.kind, suspect.first_us = state.serial, kind, row.began_us

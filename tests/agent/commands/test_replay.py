@@ -1,6 +1,5 @@
 import gzip
 import os
-import re
 import subprocess
 import sys
 
@@ -35,7 +34,7 @@ def test_the_demo_tells_of_each_attack_and_nothing_else(tmp_path):
         ["high", "dns_tunnel"],
         ["info", "scan"],
     ]
-    assert re.search(r"In all, hall-camera \(192.168.1.23\) tried port 23 on 21\d hosts", result.stdout)
+    assert "In all, hall-camera (192.168.1.23) tried port 23 on 214 hosts" in result.stdout
     assert hivegate("replay", tmp_path / "home.pcap").stdout == result.stdout
 
 
