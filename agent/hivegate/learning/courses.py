@@ -16,7 +16,7 @@ from hivegate_trainer import tuning
 from hivegate_trainer.flow import save_flow_bundle
 from hivegate_trainer.names import save_name_bundle
 
-_LOOSE_KINDS = ("c2", "exfiltration")
+LOOSE_KINDS = ("c2", "exfiltration")
 _SIZES = ("own_largest_payload", "peer_largest_payload")
 _MARKS = ("tcp", "udp", "to_service_port", "to_login_port", "to_web_or_mqtt_port", "to_dns_port", "to_group")
 _GROWING = (
@@ -97,7 +97,7 @@ class FlowCourse:
             tuning.Rows(inputs, self._classes(lessons), lessons.weights),
             rehearsal,
             traits,
-            loose=[base.classes.index(kind) for kind in _LOOSE_KINDS],
+            loose=[base.classes.index(kind) for kind in LOOSE_KINDS],
             caution=caution,
             seed=0,
         )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate.learning import lessons as buffer
-from hivegate.learning.courses import COURSES
+from hivegate.learning.courses import COURSES, LOOSE_KINDS
 from hivegate.learning.lessons import Lessons
 from hivegate.state import models
 from hivegate.state.database import Database
@@ -59,13 +59,21 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
         return Outcome(network, False, running.id, rows, "the running model already agrees with every label")
     if now and running is not base and (now.figures["labels"], now.figures["quiet"]) == (numbers, quiet):
         return Outcome(network, False, running.id, rows, "the running model has learned these labels already")
-    objection = None
+    objection, left_out = None, ""
     for caution in _CAUTIONS:
         with tempfile.TemporaryDirectory() as folder:
             # A name that is called fine is remembered as such, so none of those may be held back.
             candidate = course.tune(lessons.where(~lessons.held_back | _is_fine_name(lessons)), caution, Path(folder))
             wrong = course.mistakes(candidate, lessons)
-            if not (objection := course.losses(candidate) or _objection(lessons, wrong_before, wrong)):
+            if len(vague := _vague_labels(lessons, wrong_before, wrong)):
+                left_out += "".join(
+                    f". Label {number} was left out: it is too like ordinary traffic" for number in vague
+                )
+                kept = ~np.isin(lessons.label_numbers, vague)
+                lessons, wrong_before, objection = lessons.where(kept), wrong_before[kept], "it is no better"
+                if not wrong_before.any():
+                    break
+            elif not (objection := course.losses(candidate) or _objection(lessons, wrong_before, wrong)):
                 errors = [round(_error(lessons, each, _tested(lessons)), 4) for each in (wrong_before, wrong)]
                 figures = {
                     "base": base.id,
@@ -77,8 +85,8 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
                 }
                 models.adopt(database, candidate, "learned", figures)
                 message = f"held-back mistakes went from {errors[0]:.1%} to {errors[1]:.1%}, with no reference loss"
-                return Outcome(network, True, candidate.id, rows, message + _one_class(lessons))
-    return Outcome(network, False, running.id, rows, f"the new model was not adopted: {objection}")
+                return Outcome(network, True, candidate.id, rows, message + _one_class(lessons) + left_out)
+    return Outcome(network, False, running.id, rows, f"the new model was not adopted: {objection}{left_out}")
 
 
 def _is_fine_name(lessons: Lessons) -> NDArray[Any]:
@@ -93,6 +101,14 @@ def _tested(lessons: Lessons) -> NDArray[Any]:
 
 def _error(lessons: Lessons, wrong: NDArray[Any], chosen: NDArray[Any]) -> float:
     return float(np.average(wrong[chosen], weights=lessons.weights[chosen])) if chosen.any() else 0.0
+
+
+def _vague_labels(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> NDArray[Any]:
+    """Labels of control traffic that were mostly not learned. Half such a lesson finds little, and cries wolf."""
+    judged = _tested(lessons) & np.isin(lessons.kinds, LOOSE_KINDS) & before
+    numbers, places = np.unique(lessons.label_numbers[judged], return_inverse=True)
+    vague: NDArray[Any] = numbers[np.bincount(places, after[judged]) > np.bincount(places) / 2]
+    return vague
 
 
 def _objection(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> str | None:
