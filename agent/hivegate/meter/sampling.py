@@ -11,6 +11,7 @@ from hivegate.decode.packets import ARP
 _MAX_ALLOWANCES = 1 << 14
 # A burst, and rows a second after it.
 _CHANNEL, _HOST, _SENSOR = (60.0, 1 / 300), (600.0, 0.05), (20_000.0, 0.25)
+_NOTABLE_CHANNEL = (60.0, 2.0)  # An incident's later rows differ from its first, and a label must cover them too.
 _STATE = record(key=slots.KEY, whole=ALLOWANCE, index=slots.index(_MAX_ALLOWANCES), parts=(ALLOWANCE, _MAX_ALLOWANCES))
 
 
@@ -46,9 +47,10 @@ def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: 
         row, now_us = rows[at], rows[at].time_us
         src = slots.mix(state.key, row.src.address.low, row.src.address.high + notable[at])
         dst = slots.mix(state.key, row.dst.address.low, ~row.dst.address.high + notable[at])
+        channel = _NOTABLE_CHANNEL if notable[at] else _CHANNEL
         if (
             (notable[at] or row.protocol != ARP)
-            and _grants(state, slots.mix(state.key, src + row.dst_port, dst), _CHANNEL, now_us)
+            and _grants(state, slots.mix(state.key, src + row.dst_port, dst), channel, now_us)
             and (_grants(state, dst, _HOST, now_us) or (notable[at] and _is_newcomer(state, src, dst, now_us)))
             and _grants(state, src, _HOST, now_us)
             and spend(state.whole, _SENSOR, 1.0 if notable[at] else 0.75, now_us)

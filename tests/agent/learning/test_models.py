@@ -145,3 +145,12 @@ def test_a_daemon_swaps_its_model_and_outlives_its_learner(lab, pair, empty, les
     empty.do("models", "rollback")
     assert SHIPPED in empty.ask("status")[0]["models"]
     assert daemon.stop() == 0
+
+
+def test_control_traffic_that_is_not_learned_is_left_out_by_number(empty, traffic, monkeypatch):
+    (label,) = empty.ask("label", "--capture", empty.capture(traffic.session()), "c2")
+    monkeypatch.setattr("hivegate_trainer.tuning._FLOW_STEPS", 2)
+    with opened(empty.state) as database:
+        outcome = learn(database, "flow", "onnx")
+    assert (outcome.adopted, outcome.model) == (False, SHIPPED)
+    assert f"Label {label['number']} was left out" in outcome.message
