@@ -93,6 +93,18 @@ def under_load(lab, sender, gateway):
         lab.kill(process)
 
 
+def while_learning(lab, sender, gateway):
+    """The learner's own benchmark runs from start to end beside the fastest replay."""
+    state = lab.folder / "busy"
+    daemon = gateway.watch("-i", "eth0", "--state", state)
+    replay = sender.start(["tcpreplay", "-i", "eth0", "--topspeed", "-K", "--loop", 0, lab.folder / "rewritten.pcap"])
+    subprocess.run([sys.executable, Path(__file__).with_name("learning.py"), "size"], check=True)
+    lab.kill(replay)
+    counts = json.loads(hivegate("status", "--json", "--state", state).stdout)["counts"]
+    print(f"While learning: {counts['kernel_drops']:,} dropped, {counts['packets']:,} read", flush=True)
+    lab.kill(daemon)
+
+
 def idle(lab, sender, gateway):
     lab.mosquitto(1883, host=gateway)
     options = ("-i", "eth0", "--broker", "mqtt://127.0.0.1", "--state", lab.folder / "idle")
@@ -121,6 +133,7 @@ def main():
             lab.link(sender, "10.77.0.2", gateway, "10.77.0.1")
             gateway.run(f"ip route add local {NETWORK} dev lo")
             under_load(lab, sender, gateway)
+            while_learning(lab, sender, gateway)
             idle(lab, sender, gateway)
         finally:
             lab.close()

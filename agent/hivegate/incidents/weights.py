@@ -6,7 +6,7 @@ row is to explain innocently, the less it weighs, and the longer such traffic mu
 """
 
 from hivegate.compiled import SECOND, Record, inner
-from hivegate.decode.packets import ARP, TCP, UDP
+from hivegate.decode.packets import ARP, DHCP_SERVER_PORT, TCP, UDP
 from hivegate.meter import ports
 
 MANY_REFLECTORS = 12
@@ -20,6 +20,8 @@ _KEEPING_AT_IT_US, _FEW_PACKETS = 15 * SECOND, 6
 def scan(row: Record, seen: Record, new_host: bool, new_port: bool, hosts: int) -> float:
     if row.protocol == ARP:
         return 0.3  # Routers and monitors ask for the dozens of hosts that they know; a sweep asks for hundreds.
+    if row.protocol == UDP and row.src_port == DHCP_SERVER_PORT and row.dst_port == DHCP_SERVER_PORT + 1:
+        return 0.0  # After a power cut, a DHCP server answers every device at once.
     if seen.own_odd_flags:
         return 2.0  # Only probes are sent with these.
     if new_port:

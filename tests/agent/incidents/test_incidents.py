@@ -234,3 +234,11 @@ def test_a_scan_between_neighbours_with_global_addresses_is_ours():
     assert [(alert["hivegate"]["status"], alert["hivegate"]["origin"]) for alert in alerts_of(timed)] == [
         ("open", "inside")
     ]
+
+
+@pytest.mark.parametrize(("source_port", "kinds"), [(67, []), (40000, ["scan"])])
+def test_a_dhcp_server_that_answers_everyone_at_once_is_no_scanner(source_port, kinds):
+    offers = [
+        (at / 20, up(UDP(sport=source_port, dport=68) / bytes(300), dst=f"192.168.1.{at}")) for at in range(30, 90)
+    ]
+    assert kinds_of(offers) == kinds
