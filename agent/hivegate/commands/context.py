@@ -15,9 +15,9 @@ def settings(path: Path | None) -> "Config":
     return load_config(path)
 
 
-def settings_for(state: Path | None, config: Path | None) -> "Config":
-    """The settings that go with `state_folder`: the service's, unless a state or a file is named."""
-    return settings(config or (None if state else places.service_config()))
+def config_for(state: Path | None, config: Path | None) -> Path | None:
+    """The file that goes with `state_folder`: the service's, unless a state or a file is named."""
+    return config or (None if state else places.service_config())
 
 
 def state_folder(state: Path | None, config: Path | None) -> Path:

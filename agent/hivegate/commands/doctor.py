@@ -16,7 +16,7 @@ from hivegate import places
 from hivegate.broker import Broker
 from hivegate.capture.interfaces import candidates, interface_number
 from hivegate.capture.live import LiveCapture
-from hivegate.commands.context import settings
+from hivegate.commands.context import config_for, settings
 from hivegate.config import Config
 from hivegate.daemon.health import Vitals
 from hivegate.errors import InputError
@@ -83,7 +83,7 @@ def doctor(
     test_alert: bool,
 ) -> None:
     report = _Report(as_json)
-    path = config or (None if state else places.service_config())
+    path = config_for(state, config)
     chosen = (
         report.attempt("configuration", lambda: settings(path), lambda _: str(path or "none; all defaults")) or Config()
     )

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hivegate.commands.context import settings_for, state_folder
+from hivegate.commands.context import config_for, settings, state_folder
 from hivegate.errors import InputError
 from hivegate.learning import selection
 from hivegate.learning.samples import Samples, address_of
@@ -32,7 +32,7 @@ class Labelling:
     """One use of the command on one state."""
 
     def __init__(self, state: Path | None, config: Path | None, as_json: bool) -> None:
-        self._max_bytes = settings_for(state, config).retention.max_mb * 10**6
+        self._max_bytes = settings(config_for(state, config)).retention.max_mb * 10**6
         self._state, self._config, self._as_json = state, config, as_json
 
     def _folder(self) -> Path:

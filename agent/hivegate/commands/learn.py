@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from hivegate import places
-from hivegate.commands.context import settings, settings_for, state_folder
+from hivegate.commands.context import config_for, settings, state_folder
 from hivegate.daemon import schedule
 from hivegate.daemon.notify import notify
 from hivegate.state.database import opened
@@ -21,7 +21,7 @@ def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
     from hivegate.learning.learner import learn as learn_network
     from hivegate.models import NETWORKS
 
-    chosen = settings_for(state, config)
+    chosen = settings(config_for(state, config))
     schedule.step_back()  # Before root is given up: after that, the process may not change its own /proc entries.
     with opened(state_folder(state, config)) as database, database.changing_models():
         ask(database, "report")

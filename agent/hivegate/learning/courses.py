@@ -158,8 +158,8 @@ class NameCourse:
         return wrong
 
     def _fine_domains(self, lessons: Lessons) -> list[bytes]:
-        fine = (lessons.kinds == "benign") & lessons.samples.about["notable"]
-        return [split(name)[1] if is_fine else b"" for name, is_fine in zip(lessons.samples.names, fine, strict=True)]
+        names = zip(lessons.samples.names, lessons.fine_names, strict=True)
+        return [split(name)[1] if is_fine else b"" for name, is_fine in names]
 
     def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
         encoded, classes = self._taught(lessons)

@@ -63,7 +63,7 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
     for caution in _CAUTIONS:
         with tempfile.TemporaryDirectory() as folder:
             # A name that is called fine is remembered as such, so none of those may be held back.
-            candidate = course.tune(lessons.where(~lessons.held_back | _is_fine_name(lessons)), caution, Path(folder))
+            candidate = course.tune(lessons.where(~lessons.held_back | lessons.fine_names), caution, Path(folder))
             wrong = course.mistakes(candidate, lessons)
             if len(vague := _vague_labels(lessons, wrong_before, wrong)):
                 left_out += "".join(
@@ -87,11 +87,6 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
                 message = f"held-back mistakes went from {errors[0]:.1%} to {errors[1]:.1%}, with no reference loss"
                 return Outcome(network, True, candidate.id, rows, message + _one_class(lessons) + left_out)
     return Outcome(network, False, running.id, rows, f"the new model was not adopted: {objection}{left_out}")
-
-
-def _is_fine_name(lessons: Lessons) -> NDArray[Any]:
-    fine: NDArray[Any] = (lessons.kinds == "benign") & lessons.samples.about["notable"]
-    return fine if lessons.samples.network == "names" else np.zeros_like(fine)
 
 
 def _tested(lessons: Lessons) -> NDArray[Any]:

@@ -26,6 +26,12 @@ class Lessons(NamedTuple):
     def where(self, chosen: NDArray[Any]) -> "Lessons":
         return Lessons(self.samples.where(chosen), *(column[chosen] for column in self[1:]))
 
+    @property
+    def fine_names(self) -> NDArray[np.bool_]:
+        """Failed names that were called benign. Flow lessons have none."""
+        fine: NDArray[np.bool_] = (self.kinds == "benign") & self.samples.about["notable"]
+        return fine & (self.samples.network == "names")
+
 
 def usable(database: Database, network: str) -> list[Label]:
     running_s = retention.running_s(database)

@@ -45,7 +45,10 @@ THRESHOLDS = {
     "exfiltration": 0.9,
     "exfiltration_weight": 1.8,
 }
-"""Chosen on generated scenes that are not trained on; `benchmarks/generated.py` shows their effect."""
+"""Chosen on generated scenes that are not trained on; `benchmarks/generated.py` shows their effect.
+
+That of `c2` was chosen on the real captures of `benchmarks/learning.py`.
+"""
 
 _log = logging.getLogger(__name__)
 
