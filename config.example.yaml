@@ -63,6 +63,26 @@ learning:
   ## Files of bad addresses, networks or domains. Connections to them are labelled c2. Default: none.
   # indicators: [/etc/hivegate/indicators.txt]
 
+fleet:
+  ## On a gateway that has joined a fleet: send its alerts to the coordinator. They hold addresses and names.
+  # share_alerts: true
+  ## The rest is for `hivegate fleet serve`. How updates are merged: gain, fedavg, fedprox, median, trimmed-mean, krum,
+  ## fedavg+ or median+. Only the first spreads what a single gateway has learned.
+  # rule: gain
+  ## How long a round waits for updates, and then for votes. It goes on if this share of those asked have answered.
+  # deadline_seconds: 300
+  # quorum: 0.5
+  ## The most gateways that are asked for an update, or for a vote, at a time.
+  # gateways_per_round: 100
+  ## A round starts when a gateway has something to teach, and otherwise on this schedule.
+  # every_minutes: 1440
+  ## As `eve` and `metrics` above, for the whole fleet.
+  eve:
+    # file: /var/log/hivegate-fleet/eve.json
+    # max_mb: 50
+  metrics:
+    # listen: 127.0.0.1:9378
+
 devices:
   ## Names by MAC address. They win over the names that devices announce by DHCP or mDNS.
   # "02:00:00:aa:bb:cc": hall-camera

@@ -123,6 +123,17 @@ class Learning(_Section):
     indicators: Annotated[list[Path], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
 
 
+class Fleet(_Section):
+    share_alerts: bool = True
+    rule: Annotated[str, AfterValidator(str.lower)] = "gain"
+    deadline_seconds: Annotated[int, Field(ge=1, le=86_400)] = 300
+    quorum: Annotated[float, Field(gt=0, le=1)] = 0.5
+    gateways_per_round: Annotated[int, Field(ge=1, le=1000)] = 100
+    every_minutes: Annotated[int, Field(ge=1, le=525_600)] = 1440
+    eve: Eve = Eve()
+    metrics: Metrics = Metrics()
+
+
 class Config(_Section):
     gateway: Annotated[str, _checked(gateway_name)] | None = None
     interfaces: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=64)] = []
@@ -135,4 +146,5 @@ class Config(_Section):
     metrics: Metrics = Metrics()
     retention: Retention = Retention()
     learning: Learning = Learning()
+    fleet: Fleet = Fleet()
     devices: dict[Annotated[str, _checked(mac_address)], Annotated[str, _checked(_device_name)]] = {}

@@ -9,6 +9,8 @@ from hivegate.errors import InputError
 SERVICE_USER = "hivegate"
 SERVICE_CONFIG = Path("/etc/hivegate/config.yaml")
 SERVICE_STATE = Path("/var/lib/hivegate")
+COORDINATOR_USER = "hivegate-fleet"
+COORDINATOR_STATE = Path("/var/lib/hivegate-fleet")
 SERVICE_CACHE = Path("/var/cache/hivegate")
 
 

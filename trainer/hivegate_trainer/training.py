@@ -58,11 +58,13 @@ def fit(
     smoothing: float = 0.0,
     quantised_share: float = 0.2,
     progress: Callable[[int, int], None] | None = None,
+    after_step: Callable[[float], None] | None = None,
 ) -> list[float]:
     """Train on `steps` batches and return the loss of each. `progress` is told the steps done and their total.
 
     The learning rate rises to `rate` and falls along a cosine. The last `quantised_share` of the steps run with
     rounded weights, and if there are any the network ends with its weights on the grid of the export.
+    `after_step` is told each step's rate, and may move the weights.
     """
     optimiser = Adam(network.parameters, weight_decay)
     losses = []
@@ -74,6 +76,8 @@ def fit(
             raise ValueError("the loss is not finite: look for NaN or infinity in the inputs, or lower the rate")
         schedule = min(done / _WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
         optimiser.step(network.backward(gradient), rate * schedule)
+        if after_step:
+            after_step(rate * schedule)
         losses.append(loss)
         if progress:
             progress(step + 1, steps)

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from hivegate.cli import detecting, operating, teaching
+from hivegate.cli import choosing, detecting, fleet, lab, operating, teaching, watching
 from hivegate.errors import InputError
 from hivegate_models.errors import ModelError
 
@@ -42,6 +42,10 @@ def hivegate(
 app.add_typer(detecting.app)
 app.add_typer(operating.app)
 app.add_typer(teaching.app)
+app.add_typer(watching.app)
+app.add_typer(fleet.app)
+app.add_typer(lab.app)
+app.add_typer(choosing.app)
 
 
 def main() -> None:

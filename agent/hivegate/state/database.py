@@ -6,15 +6,16 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from hivegate.errors import InputError
 
 FILE = "state.db"
 _BUSY_TIMEOUT_S = 5
 _RESERVE_BYTES = 100_000
-_APPLICATION_ID = 0x48495645
+_Database = TypeVar("_Database", bound="Database")
 
 MIGRATIONS = (
     """
@@ -64,6 +65,10 @@ Unix seconds. The outbox holds the numbers of the alerts that the broker has not
 class Database:
     """One connection. Use it from one thread at a time."""
 
+    migrations: tuple[str, ...] = MIGRATIONS
+    application_id = 0x48495645
+    when_missing = "holds no state yet; start `hivegate run`, or name its folder with --state"
+
     def __init__(self, folder: Path, *, create: bool) -> None:
         self.folder = folder
         self._lock: int | None = None
@@ -72,9 +77,7 @@ class Database:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not (folder / FILE).exists():
                 if not create:
-                    raise InputError(
-                        f"{folder} holds no state yet; start `hivegate run`, or name its folder with --state"
-                    )
+                    raise InputError(f"{folder} {self.when_missing}")
                 os.close(os.open(folder / FILE, os.O_CREAT | os.O_WRONLY, 0o600))
             if create:
                 _keep_reserve(folder)
@@ -96,9 +99,11 @@ class Database:
         return InputError(f"the state in {self.folder} cannot be used: {error}; {remedy}")
 
     def _prepare(self) -> None:
-        if self.value("PRAGMA application_id") != _APPLICATION_ID and self.value("SELECT count(*) FROM sqlite_master"):
+        if self.value("PRAGMA application_id") != self.application_id and self.value(
+            "SELECT count(*) FROM sqlite_master"
+        ):
             raise InputError(f"{self.folder / FILE} belongs to another program; choose another folder for the state")
-        if self.value("PRAGMA user_version") > len(MIGRATIONS):
+        if self.value("PRAGMA user_version") > len(self.migrations):
             raise InputError(f"the state in {self.folder} was written by a newer Hivegate; upgrade this one")
         if self.value("PRAGMA user_version") == 0:
             self.sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
@@ -106,13 +111,13 @@ class Database:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 200;"
             "PRAGMA journal_size_limit = 1000000; PRAGMA cache_size = -500; PRAGMA temp_store = MEMORY;"
         )
-        if self.value("PRAGMA user_version") < len(MIGRATIONS):
+        if self.value("PRAGMA user_version") < len(self.migrations):
             with self.writing():
-                for script in MIGRATIONS[int(self.value("PRAGMA user_version")) :]:
+                for script in self.migrations[int(self.value("PRAGMA user_version")) :]:
                     for statement in script.split(";"):
                         self.sql.execute(statement)
-                self.sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-                self.sql.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self.sql.execute(f"PRAGMA user_version = {len(self.migrations)}")
+                self.sql.execute(f"PRAGMA application_id = {self.application_id}")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -196,10 +201,13 @@ def _keep_reserve(folder: Path) -> None:
         reserve.write_bytes(os.urandom(_RESERVE_BYTES))
 
 
+def opened(folder: Path, *, create: bool = False) -> AbstractContextManager[Database]:
+    return in_command(Database(folder, create=create))
+
+
 @contextmanager
-def opened(folder: Path, *, create: bool = False) -> Iterator[Database]:
-    """For a command: a fault of the database becomes an InputError."""
-    database = Database(folder, create=create)
+def in_command(database: _Database) -> Iterator[_Database]:
+    """Close it afterwards, and turn its faults into an InputError."""
     try:
         yield database
     except sqlite3.Error as error:

@@ -1,0 +1,1 @@
+"""A fleet: keys, messages, MQTT and storage, for the coordinator and for its gateways."""

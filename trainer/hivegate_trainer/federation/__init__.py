@@ -1,0 +1,1 @@
+"""Federated learning without I/O: the rules, the form in which weights travel, and the rounds."""
