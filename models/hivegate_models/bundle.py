@@ -1,9 +1,9 @@
 """A model on disk: a folder with a manifest, a file for each runtime, and named sets of arrays.
 
     manifest.json         format version, network, columns, classes, thresholds, figures, a digest of every other file
-    model.onnx            the quantised network
-    model.tflite          the same for LiteRT
-    weights.safetensors   the float weights, from which training resumes
+    model.onnx            the quantised network, or the trees of a table model
+    model.tflite          the same for LiteRT, which has no trees
+    weights.safetensors   the float weights, from which training resumes; empty for trees
     samples.safetensors   inputs with their expected scores, checked whenever a runtime loads the model
     README.md             the model card; neither read nor written here
 
@@ -12,7 +12,7 @@ Any further `NAME.safetensors` that the manifest lists is available as `arrays(N
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from safetensors import SafetensorError
 
 from hivegate_models.columns import Column
 from hivegate_models.errors import ModelError
+from hivegate_models.inputs import columns_of
 from hivegate_models.manifest import Manifest, NewerFormatError, dump_manifest, parse_manifest
 
 MANIFEST = "manifest.json"
@@ -117,6 +118,14 @@ class Bundle(Manifest):
             differences["has columns in another order"] = [a for a, b in zip(wanted, supplied, strict=True) if a != b]
         if causes := [f"{cause}: {_listing(names)}" for cause, names in differences.items() if names]:
             raise ModelError(f"the model in {self.path} {'; '.join(causes)}; use one trained on this release's columns")
+
+    def require_inputs(self, supplied: Collection[str], supplier: str) -> None:
+        """Refuse a table model that needs other columns than these. `supplier` is such as "the meter"."""
+        if missing := [name for name in columns_of(self.inputs) if name not in supplied]:
+            raise ModelError(
+                f"the model in {self.path} needs columns that {supplier} does not supply: {_listing(missing)}; "
+                "train one without them"
+            )
 
 
 def damaged(path: Path, cause: str) -> ModelError:

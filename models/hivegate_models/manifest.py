@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from hivegate_models.columns import Column
+from hivegate_models.inputs import Input, Scale
 
-FORMAT_VERSION = 1
-NETWORKS = ("flow", "names")
+FORMAT_VERSION = 2
+NETWORKS = {"flow": 1, "names": 1, "table": 2}
+"""Each kind of model, and the format that it is written in: the oldest that can hold it."""
 _LARGEST_FLOAT32 = 3.4e38
 
 
@@ -18,11 +20,13 @@ class Manifest:
 
     network: str
     columns: tuple[Column, ...]
-    """The inputs of a flow network, in order. Empty for the name network."""
+    """The inputs of a flow network, in order. Empty for the other kinds."""
     classes: tuple[str, ...]
     thresholds: dict[str, float]
     figures: dict[str, Any]
     """Free JSON: what the maker measured."""
+    inputs: tuple[Input, ...] = ()
+    """The inputs of a table model, in order. Empty for the other kinds."""
 
     def __post_init__(self) -> None:
         _require(self.network in NETWORKS, f"network must be {' or '.join(NETWORKS)}")
@@ -32,6 +36,10 @@ class Manifest:
                 _is_text(c.name) and _is_text(c.unit) and _is_number(c.ceiling) and c.ceiling > 0 for c in self.columns
             ),
             "each column needs a name, a unit and a positive ceiling",
+        )
+        _require(bool(self.inputs) == (self.network == "table"), "a table model, and no other, must list inputs")
+        _require(
+            all(map(_is_input, self.inputs)), "each input needs a column, a known scale and finite, ordered bounds"
         )
         _require(
             all(map(_is_text, self.classes)) and len(set(self.classes)) == len(self.classes) >= 2,
@@ -51,11 +59,12 @@ class NewerFormatError(ValueError):
 def dump_manifest(manifest: Manifest, digests: dict[str, str]) -> bytes:
     """The file's bytes. `digests` holds the SHA-256 of each other file of the bundle."""
     document = {
-        "format": FORMAT_VERSION,
+        "format": NETWORKS[manifest.network],
         "network": manifest.network,
         "classes": manifest.classes,
         "thresholds": manifest.thresholds,
         "columns": [column._asdict() for column in manifest.columns],
+        **({"inputs": [_without_defaults(each) for each in manifest.inputs]} if manifest.inputs else {}),
         "figures": manifest.figures,
         "sha256": dict(sorted(digests.items())),
     }
@@ -79,12 +88,23 @@ def parse_manifest(content: bytes) -> tuple[Manifest, dict[str, str]]:
             classes=tuple(document["classes"]),
             thresholds=document["thresholds"],
             figures=document["figures"],
+            inputs=tuple(Input(**each) for each in document.get("inputs", ())),
         )
     except KeyError as error:
         raise ValueError(f"{error} is missing") from error
     except (TypeError, RecursionError) as error:
         raise ValueError("a field has the wrong type") from error
     return manifest, digests
+
+
+def _without_defaults(how: Input) -> dict[str, Any]:
+    return {name: value for name, value in how._asdict().items() if value != Input._field_defaults.get(name)}
+
+
+def _is_input(how: Input) -> bool:
+    numbers = all(map(_is_number, (how.low, how.high, how.missing))) and how.low <= how.high
+    category = how.category is None or isinstance(how.category, str) or _is_number(how.category)
+    return _is_text(how.column) and how.scale in get_args(Scale) and numbers and category
 
 
 def _require(condition: bool, complaint: str) -> None:

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from hivegate_models.bundle import Bundle, damaged
 from hivegate_models.columns import Encoder
 from hivegate_models.errors import ModelError
+from hivegate_models.inputs import Columns, encode_table
 from hivegate_models.runtimes import Model, load_model
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, by_bucket, texts, token_matrix
 
 # Runtimes and processors round an activation differently now and then, which moves a score near a boundary.
 _SAMPLE_TOLERANCE = 0.15
 _MEAN_SAMPLE_TOLERANCE = 0.01
-_FLOW_BATCH_ROWS = 1024
+_BATCH_ROWS = 1024
 _BATCH_NAMES = 8192
 
 
@@ -30,11 +31,24 @@ class FlowScorer:
 
     def score(self, raw_rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """The probability of each of the bundle's classes, for rows of raw values in the bundle's columns."""
-        scores = np.empty((len(raw_rows), len(self.bundle.classes)), np.float32)
-        for start in range(0, len(raw_rows), _FLOW_BATCH_ROWS):
-            batch = slice(start, start + _FLOW_BATCH_ROWS)
-            scores[batch] = self._model(self._encode(raw_rows[batch]))
-        return scores
+        return _in_batches(lambda rows: self._model(self._encode(rows)), raw_rows, len(self.bundle.classes))
+
+
+class TableScorer:
+    """A model that was trained on a table: a network, trees or both. Use a scorer from one thread at a time."""
+
+    def __init__(self, bundle: Bundle, runtime: str = "onnx") -> None:
+        self.bundle = bundle
+        self._model = _checked_model(bundle, "table", runtime)
+        if bundle.arrays("samples")["inputs"].shape[1:] != (len(bundle.inputs),):
+            raise damaged(bundle.path, "its samples do not have its inputs")
+
+    def score(self, table: Columns) -> NDArray[np.float32]:
+        """The probability of each of the bundle's classes, for raw rows that pass `bundle.require_inputs`."""
+        return self.score_encoded(encode_table(table, self.bundle.inputs))
+
+    def score_encoded(self, encoded: NDArray[np.float32]) -> NDArray[np.float32]:
+        return _in_batches(self._model, encoded, len(self.bundle.classes))
 
 
 class NameScorer:
@@ -72,6 +86,13 @@ class NameScorer:
         """For each row of scores, an index into `bundle.classes`: the higher score that reaches its threshold."""
         passing = np.where(scores[:, DGA:] >= self._thresholds, scores[:, DGA:], -1)
         return np.where(passing.max(axis=1) < 0, BENIGN, DGA + passing.argmax(axis=1))
+
+
+def _in_batches(model: Model, rows: NDArray[np.float32], classes: int) -> NDArray[np.float32]:
+    scores = np.empty((len(rows), classes), np.float32)
+    for start in range(0, len(rows), _BATCH_ROWS):
+        scores[start : start + _BATCH_ROWS] = model(rows[start : start + _BATCH_ROWS])
+    return scores
 
 
 def _checked_model(bundle: Bundle, network: str, runtime: str) -> Model:

@@ -56,7 +56,7 @@ def test_a_damaged_file_is_named(folder, name, damage, cause):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format": 2}, "has format 2 .* upgrade hivegate"),
+        ({"format": 3}, "has format 3 .* upgrade hivegate"),
         ({"format": "one"}, "wrong type"),
         ({"network": "trees"}, "flow or names"),
         ({"classes": ["benign"]}, "two or more"),

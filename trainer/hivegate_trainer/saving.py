@@ -1,21 +1,30 @@
-"""Turns a trained network into a bundle."""
+"""Turns a trained model into a bundle."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_models.bundle import Arrays, Bundle
+from hivegate_models.inputs import Input
 from hivegate_models.manifest import Manifest
+from hivegate_models.runtimes.onnx import load as load_onnx
 from hivegate_trainer.export import onnx
-from hivegate_trainer.export.graph import Value
+from hivegate_trainer.export.graph import Graph, Value
 from hivegate_trainer.network import Network
 
 _SAMPLES_PER_CLASS = 16
+_CALIBRATION_ROWS = 8192
+
+
+class OnnxModel(Protocol):
+    """A model that is no `Network`, such as trees, and writes its own file."""
+
+    def to_onnx(self, calibration: NDArray[np.float32]) -> bytes: ...
 
 
 def save_bundle(
@@ -30,16 +39,46 @@ def save_bundle(
 
     `model.tflite` is written only where the `tflite` extra is installed.
     """
-    graph = network.describe(source, calibration)
+    models = _files(network.describe(source, calibration))
+    samples = _samples(calibration, network.predict(calibration))
+    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples, **(more or {})})
+
+
+def save_table_bundle(
+    path: Path | str,
+    model: Network | OnnxModel,
+    *,
+    inputs: Sequence[Input],
+    classes: Sequence[str],
+    calibration: NDArray[np.float32],
+    figures: Mapping[str, Any],
+) -> Bundle:
+    """Write a model that was trained on `encode_table(rows, inputs)`. `calibration` holds such training rows."""
+    manifest = Manifest(
+        network="table", columns=(), inputs=tuple(inputs), classes=tuple(classes), thresholds={}, figures=dict(figures)
+    )
+    calibration = calibration[:: math.ceil(len(calibration) / _CALIBRATION_ROWS)].astype(np.float32, order="C")
+    if isinstance(model, Network):
+        models, weights = _files(model.describe(Value(len(inputs)), calibration)), model.parameters
+    else:
+        models, weights = {"onnx": model.to_onnx(calibration)}, {}
+    # Rounding may move the scores of a user's network further than a sample may stray, so these are the export's own.
+    samples = _samples(calibration, load_onnx(models["onnx"])(calibration))
+    return Bundle.save(path, manifest, models, {"weights": weights, "samples": samples})
+
+
+def _files(graph: Graph) -> dict[str, bytes]:
     models = {"onnx": onnx.write(graph)}
     if find_spec("ai_edge_litert"):
         from hivegate_trainer.export import tflite
 
         models["tflite"] = tflite.write(graph)
-    scores = network.predict(calibration)
+    return models
+
+
+def _samples(inputs: NDArray[Any], scores: NDArray[np.float32]) -> Arrays:
     chosen = _clear_cases(scores)
-    samples = {"inputs": calibration[chosen], "scores": scores[chosen]}
-    return Bundle.save(path, manifest, models, {"weights": network.parameters, "samples": samples, **(more or {})})
+    return {"inputs": inputs[chosen], "scores": scores[chosen]}
 
 
 def _clear_cases(scores: NDArray[np.float32]) -> NDArray[np.intp]:
