@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from hivegate.cli.options import Json
 from hivegate.errors import InputError
 
 app = typer.Typer()
@@ -40,3 +41,22 @@ def laboratory() -> Iterator[None]:
         raise InputError(
             f"this needs {error.name}, from the extra `lab`; install it with `pip install '.[lab]'`"
         ) from None
+
+
+@app.command()
+def study(
+    name: Annotated[str, typer.Argument(metavar="NAME|FILE", help="zero-day, fed-plus, dga, trees, dahlia, or YAML.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="The folder in or below which the data lie.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For the results; resumes from it.")],
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes.  [default: one a core]")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on instead.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a study, and write its results and report."""
+    with laboratory():
+        from hivegate.commands.study import study
+
+        study(name, data, output, changes=changes or (), jobs=jobs or -1, cluster=cluster, as_json=as_json)
