@@ -23,11 +23,10 @@ from safetensors import SafetensorError
 
 from hivegate_models.columns import Column
 from hivegate_models.errors import ModelError
-from hivegate_models.inputs import columns_of
 from hivegate_models.manifest import Manifest, NewerFormatError, dump_manifest, parse_manifest
 
 MANIFEST = "manifest.json"
-MAX_MANIFEST_BYTES = 1 << 20
+MAX_MANIFEST_BYTES = 16 << 20
 MAX_BUNDLE_BYTES = 64 << 20
 _REQUIRED_FILES = ("model.onnx", "weights.safetensors", "samples.safetensors")
 _COLUMNS_NAMED = 8
@@ -121,7 +120,8 @@ class Bundle(Manifest):
 
     def require_inputs(self, supplied: Collection[str], supplier: str) -> None:
         """Refuse a table model that needs other columns than these. `supplier` is such as "the meter"."""
-        if missing := [name for name in columns_of(self.inputs) if name not in supplied]:
+        needed = dict.fromkeys(name.partition("=")[0] for name in self.scaling.columns)
+        if missing := [name for name in needed if name not in supplied]:
             raise ModelError(
                 f"the model in {self.path} needs columns that {supplier} does not supply: {_listing(missing)}; "
                 "train one without them"

@@ -3,10 +3,10 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from hivegate_models.columns import Column
-from hivegate_models.inputs import Input, Scale
+from hivegate_models.scaling import Input, Scaling
 
 FORMAT_VERSION = 2
 NETWORKS = {"flow": 1, "names": 1, "table": 2}
@@ -38,9 +38,7 @@ class Manifest:
             "each column needs a name, a unit and a positive ceiling",
         )
         _require(bool(self.inputs) == (self.network == "table"), "a table model, and no other, must list inputs")
-        _require(
-            all(map(_is_input, self.inputs)), "each input needs a column, a known scale and finite, ordered bounds"
-        )
+        _require(all(_is_text(each.column) for each in self.inputs), "the column of each input must be plain text")
         _require(
             all(map(_is_text, self.classes)) and len(set(self.classes)) == len(self.classes) >= 2,
             "classes must be two or more different names",
@@ -50,6 +48,10 @@ class Manifest:
             "thresholds must map names to finite numbers",
         )
         _require(isinstance(self.figures, dict), "figures must be an object")
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.inputs)
 
 
 class NewerFormatError(ValueError):
@@ -64,7 +66,7 @@ def dump_manifest(manifest: Manifest, digests: dict[str, str]) -> bytes:
         "classes": manifest.classes,
         "thresholds": manifest.thresholds,
         "columns": [column._asdict() for column in manifest.columns],
-        **({"inputs": [_without_defaults(each) for each in manifest.inputs]} if manifest.inputs else {}),
+        **({"inputs": manifest.scaling.to_json()} if manifest.inputs else {}),
         "figures": manifest.figures,
         "sha256": dict(sorted(digests.items())),
     }
@@ -88,23 +90,13 @@ def parse_manifest(content: bytes) -> tuple[Manifest, dict[str, str]]:
             classes=tuple(document["classes"]),
             thresholds=document["thresholds"],
             figures=document["figures"],
-            inputs=tuple(Input(**each) for each in document.get("inputs", ())),
+            inputs=Scaling.from_json(document.get("inputs", ())).inputs,
         )
     except KeyError as error:
         raise ValueError(f"{error} is missing") from error
     except (TypeError, RecursionError) as error:
         raise ValueError("a field has the wrong type") from error
     return manifest, digests
-
-
-def _without_defaults(how: Input) -> dict[str, Any]:
-    return {name: value for name, value in how._asdict().items() if value != Input._field_defaults.get(name)}
-
-
-def _is_input(how: Input) -> bool:
-    numbers = all(map(_is_number, (how.low, how.high, how.missing))) and how.low <= how.high
-    category = how.category is None or isinstance(how.category, str) or _is_number(how.category)
-    return _is_text(how.column) and how.scale in get_args(Scale) and numbers and category
 
 
 def _require(condition: bool, complaint: str) -> None:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from hivegate_models.bundle import Bundle, damaged
 from hivegate_models.columns import Encoder
 from hivegate_models.errors import ModelError
-from hivegate_models.inputs import Columns, encode_table
 from hivegate_models.runtimes import Model, load_model
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, by_bucket, texts, token_matrix
 
@@ -39,13 +38,14 @@ class TableScorer:
 
     def __init__(self, bundle: Bundle, runtime: str = "onnx") -> None:
         self.bundle = bundle
+        self._scaling = bundle.scaling
         self._model = _checked_model(bundle, "table", runtime)
         if bundle.arrays("samples")["inputs"].shape[1:] != (len(bundle.inputs),):
             raise damaged(bundle.path, "its samples do not have its inputs")
 
-    def score(self, table: Columns) -> NDArray[np.float32]:
-        """The probability of each of the bundle's classes, for raw rows that pass `bundle.require_inputs`."""
-        return self.score_encoded(encode_table(table, self.bundle.inputs))
+    def score(self, raw_rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The probability of each of the bundle's classes, for rows of raw values in `bundle.scaling.columns`."""
+        return _in_batches(lambda rows: self._model(self._scaling(rows)), raw_rows, len(self.bundle.classes))
 
     def score_encoded(self, encoded: NDArray[np.float32]) -> NDArray[np.float32]:
         return _in_batches(self._model, encoded, len(self.bundle.classes))

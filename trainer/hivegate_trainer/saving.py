@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_models.bundle import Arrays, Bundle
-from hivegate_models.inputs import Input
 from hivegate_models.manifest import Manifest
 from hivegate_models.runtimes.onnx import load as load_onnx
+from hivegate_models.scaling import Scaling
 from hivegate_trainer.export import onnx
 from hivegate_trainer.export.graph import Graph, Value
 from hivegate_trainer.network import Network
@@ -48,18 +48,18 @@ def save_table_bundle(
     path: Path | str,
     model: Network | OnnxModel,
     *,
-    inputs: Sequence[Input],
+    scaling: Scaling,
     classes: Sequence[str],
     calibration: NDArray[np.float32],
     figures: Mapping[str, Any],
 ) -> Bundle:
-    """Write a model that was trained on `encode_table(rows, inputs)`. `calibration` holds such training rows."""
+    """Write a model that was trained on `scaling(rows)`. `calibration` holds such training rows."""
     manifest = Manifest(
-        network="table", columns=(), inputs=tuple(inputs), classes=tuple(classes), thresholds={}, figures=dict(figures)
+        network="table", columns=(), inputs=scaling.inputs, classes=tuple(classes), thresholds={}, figures=dict(figures)
     )
     calibration = calibration[:: math.ceil(len(calibration) / _CALIBRATION_ROWS)].astype(np.float32, order="C")
     if isinstance(model, Network):
-        models, weights = _files(model.describe(Value(len(inputs)), calibration)), model.parameters
+        models, weights = _files(model.describe(Value(len(scaling.inputs)), calibration)), model.parameters
     else:
         models, weights = {"onnx": model.to_onnx(calibration)}, {}
     # Rounding may move the scores of a user's network further than a sample may stray, so these are the export's own.

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_trainer.rpl.conduct import Conduct, Nodes
-from hivegate_trainer.rpl.messages import DAO, DIO, DIS, Message, Packet, address_text
+from hivegate_trainer.rpl.messages import DAO, DIO, DIS, OTHER, Message, Packet, address_text
 
 PUBLISHED = [
     ("second", "i8"),  # Since the first frame of the run.
@@ -33,7 +33,7 @@ PUBLISHED = [
     ("DioCount", "i8"),
     ("DisCount", "i8"),
     ("DaoCount", "i8"),
-    ("OtherMsg", "i8"),  # Neither DIO nor DAO: the published tables count a DIS here too.
+    ("OtherMsg", "i8"),  # All other packets. In the published tables it is, by mistake, a running count of DIS.
 ]
 WINDOW = np.dtype([*PUBLISHED, *((name, "f8") for name in Conduct._fields), ("TIME_MILLISECONDS", "i8")])
 
@@ -133,8 +133,7 @@ def _figures(pair: _Sums, ends: tuple[_Sums, _Sums], everyone: _Sums) -> tuple[f
         pair.duration_s,
         pair.length,
         *(end.length / (everyone.length or 1) for end in ends),
-        *(pair.kinds[kind] for kind in (DIO, DIS, DAO)),
-        pair.packets - pair.kinds[DIO] - pair.kinds[DAO],
+        *(pair.kinds[kind] for kind in (DIO, DIS, DAO, OTHER)),
     )
 
 

@@ -5,39 +5,26 @@ import pytest
 
 from hivegate_models.bundle import Bundle, shipped
 from hivegate_models.errors import ModelError
-from hivegate_models.inputs import Input, encode_table
 from hivegate_models.manifest import dump_manifest, parse_manifest
+from hivegate_models.scaling import Input, Scaling
 from hivegate_models.scoring import TableScorer
 from hivegate_trainer.flow import train_flow_network
 from hivegate_trainer.saving import save_table_bundle
 
-INPUTS = (Input("bytes", "log", 0, 1e4, missing=50), Input("proto", category="tcp"), Input("code", category=0.0))
-
-
-def test_each_kind_of_input_by_hand():
-    table = {"x": np.array([-5, 0, 9, 99, np.nan, np.inf, 1e300]), "text": np.array([*"abaabb", None], object)}
-    inputs = [Input("x", missing=7), Input("x", "linear", 0, 18, missing=9), Input("x", "log", 0, 99)]
-    inputs += [Input("x", "linear", 3, 3), Input("x", category=9), Input("text", category="a")]
-    expected = [
-        [-5, 0, 9, 99, 7, 7, 1e30],
-        [0, 0, 0.5, 1, 0.5, 0.5, 1],
-        [0, 0, 0.5, 1, 0, 0, 1],
-        [0] * 7,
-        [0, 0, 1, 0, 0, 0, 0],
-        [1, 0, 1, 1, 0, 0, 0],
-    ]
-    np.testing.assert_allclose(encode_table(table, inputs).T, expected, rtol=1e-6)
+INPUTS = (Input("bytes", (0, 150, 1e4), (0, 0.5, 1)), Input("proto=tcp", (0, 1), (0, 1)), Input("code", equals=0))
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     rng = np.random.default_rng(0)
-    table = {"bytes": rng.lognormal(5, 2, 5000), "proto": rng.choice(["tcp", "udp"], 5000), "code": np.arange(5000) % 3}
-    labels = ((table["bytes"] > 150) & (table["proto"] == "tcp")) * 1
-    encoded = encode_table(table, INPUTS)
+    table = np.column_stack([rng.lognormal(5, 2, 5000), rng.integers(0, 2, 5000), np.arange(5000) % 3]).astype("f4")
+    labels = ((table[:, 0] > 150) & (table[:, 1] == 1)) * 1
+    encoded = Scaling(INPUTS)(table)
     network = train_flow_network(encoded, labels, classes=2, hidden=(16,), epochs=30, rate=0.03)
     folder = tmp_path_factory.mktemp("table")
-    save_table_bundle(folder, network, inputs=INPUTS, classes=("benign", "big"), calibration=encoded, figures={})
+    save_table_bundle(
+        folder, network, scaling=Scaling(INPUTS), classes=("benign", "big"), calibration=encoded, figures={}
+    )
     return Bundle.load(folder), table, labels
 
 
@@ -53,11 +40,11 @@ def test_missing_columns_are_named(trained):
         trained[0].require_inputs(["proto", "other"], "the meter")
 
 
-@pytest.mark.parametrize("change", [{"scale": "cubic"}, {"low": 2e4}, {"high": "much"}, {"category": []}, {"hue": 1}])
+@pytest.mark.parametrize("change", [{"knots": [3, 2, 1]}, {"levels": "low"}, {"column": "\x1b[2J"}, {"hue": 1}])
 def test_a_senseless_input_is_refused(trained, change):
     document = json.loads((trained[0].path / "manifest.json").read_text())
     document["inputs"][0] |= change
-    with pytest.raises(ValueError, match=r"each input needs|wrong type"):
+    with pytest.raises(ValueError, match=r"each input|wrong type"):
         parse_manifest(json.dumps(document).encode())
 
 
