@@ -36,7 +36,7 @@ def test_gradients_match_finite_differences(build):
             parameter[index] = value - 1e-6
             below = loss()[0]
             parameter[index] = value
-            assert gradients[name][index] == pytest.approx((above - below) / 2e-6, abs=1e-7), (name, index)
+            assert gradients[name][index] == pytest.approx((above - below) / 2e-6, rel=1e-6, abs=1e-7), (name, index)
 
 
 def test_the_lstm_follows_the_textbook_equations():

@@ -13,7 +13,7 @@ from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.columns import Column
 from hivegate_models.manifest import Manifest
 from hivegate_trainer.export.graph import Value
-from hivegate_trainer.layers import Dense, Dropout, Layer, Noise
+from hivegate_trainer.layers import Dense, Dropout, Noise
 from hivegate_trainer.network import Network
 from hivegate_trainer.saving import save_bundle
 from hivegate_trainer.training import fit, shuffled_batches
@@ -21,6 +21,12 @@ from hivegate_trainer.training import fit, shuffled_batches
 _BATCH_ROWS = 512
 # Bounds the logits, so that a class without rows is not pushed beyond the reach of later training.
 _SMOOTHING = 1e-3
+
+
+def dense_network(widths: Sequence[int], rng: np.random.Generator) -> Network:
+    """An untrained network. `widths` runs from the inputs to the classes."""
+    hidden = [Dense.random(inputs, outputs, rng, relu=True) for inputs, outputs in pairwise(widths[:-1])]
+    return Network([*hidden, Dense.random(widths[-2], widths[-1], rng, relu=False)])
 
 
 def train_flow_network(
@@ -42,10 +48,9 @@ def train_flow_network(
     if not 0 < len(encoded) == len(labels) or labels.min() < 0 or labels.max() >= classes:
         raise ValueError(f"training needs rows, each with a label from 0 to {classes - 1}")
     rng = np.random.default_rng(seed)
-    widths = (encoded.shape[1], *hidden)
-    layers: list[Layer] = [Dropout(dropout), Noise(noise)]
-    layers += [Dense.random(inputs, outputs, rng, relu=True) for inputs, outputs in pairwise(widths)]
-    network = Network([*layers, Dense.random(widths[-1], classes, rng, relu=False)])
+    network = Network(
+        [Dropout(dropout), Noise(noise), *dense_network((encoded.shape[1], *hidden, classes), rng).layers]
+    )
     fit(
         network,
         shuffled_batches(encoded, labels, np.ones(len(labels)) if weights is None else weights, _BATCH_ROWS, rng),

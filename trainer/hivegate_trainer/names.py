@@ -23,6 +23,18 @@ _SMOOTHING = 1e-4
 _SAMPLE_TOKENS = 16
 
 
+def name_network(classes: int, rng: np.random.Generator, *, embedding: int, units: int, dropout: float) -> Network:
+    """An untrained network."""
+    return Network(
+        [
+            Embedding.random(VOCABULARY, embedding, rng),
+            Lstm.random(embedding, units, rng),
+            Dropout(dropout),
+            Dense.random(units, classes, rng, relu=False),
+        ]
+    )
+
+
 def train_name_network(
     texts: Sequence[bytes],
     labels: NDArray[np.integer[Any]],
@@ -43,14 +55,7 @@ def train_name_network(
     A share `suffix_swaps` of the domains borrow another's suffix, so that a suffix is a hint and never the answer.
     """
     rng = np.random.default_rng(seed)
-    network = Network(
-        [
-            Embedding.random(VOCABULARY, embedding, rng),
-            Lstm.random(embedding, units, rng),
-            Dropout(dropout),
-            Dense.random(units, len(CLASSES), rng, relu=False),
-        ]
-    )
+    network = name_network(len(CLASSES), rng, embedding=embedding, units=units, dropout=dropout)
     shares = np.ones(len(texts)) if shares is None else shares
     batches = _drawn_batches(token_matrix(texts), labels, shares, suffix_swaps, rng)
     fit(

@@ -30,14 +30,17 @@ class Network:
 
     def backward(self, gradient: Floats) -> dict[str, Floats]:
         """The gradient of each of `parameters`, given that of the last logits."""
-        for layer in reversed(self.layers):
+        first = next(at for at, layer in enumerate(self.layers) if layer.parameters)
+        for layer in reversed(self.layers[first + 1 :]):
             gradient = layer.backward(gradient)
+        self.layers[first].learn(gradient)
         return self._named([layer.gradients for layer in self.layers])
 
     def predict(self, encoded: NDArray[Any]) -> NDArray[np.float32]:
         """Float probabilities, a row for each input and a column for each class."""
         batches = np.split(encoded, range(_PREDICT_ROWS, len(encoded), _PREDICT_ROWS))
-        return np.concatenate([softmax(self.forward(batch, Mode())) for batch in batches], dtype=np.float32)
+        scores = [softmax(self.forward(batch, Mode())) for batch in batches]
+        return np.ascontiguousarray(np.concatenate(scores), np.float32)
 
     def describe(self, source: Value, calibration: NDArray[Any]) -> Graph:
         """The quantised network, with the range of each activation taken from typical inputs."""
@@ -55,6 +58,7 @@ class Network:
 
 def softmax(logits: Floats) -> Floats:
     # The floor keeps probabilities, and the gradients made of them, clear of slow subnormal numbers.
-    powers: Floats = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers
+    by_class = np.ascontiguousarray(logits.T)  # NumPy is slow along short rows.
+    powers: Floats = np.exp(np.maximum(by_class - by_class.max(axis=0), -30))
+    powers /= powers.sum(axis=0)
+    return powers.T

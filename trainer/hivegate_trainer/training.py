@@ -44,7 +44,7 @@ def shuffled_batches(
         order = rng.permutation(len(inputs))
         for start in range(0, len(order), rows):
             chosen = order[start : start + rows]
-            yield Batch(inputs[chosen], labels[chosen], shares[chosen])
+            yield Batch(inputs.take(chosen, axis=0), labels[chosen], shares[chosen])
 
 
 def fit(

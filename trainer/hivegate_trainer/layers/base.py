@@ -34,6 +34,10 @@ class Layer(ABC):
     def backward(self, gradient: Floats) -> Floats:
         """Set `gradients` from the gradient of the last outputs, which may be overwritten; return the inputs'."""
 
+    def learn(self, gradient: Floats) -> None:
+        """`backward` for a network's first layer, whose inputs need no gradient."""
+        self.backward(gradient)
+
     def describe(self, graph: Graph, source: Value, sample: NDArray[Any]) -> Value:
         """Add the quantised forward pass to `graph`. `sample` holds typical inputs, to calibrate ranges on.
 

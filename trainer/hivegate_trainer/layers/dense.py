@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_trainer.export.graph import Graph, Quantise, Value
+from hivegate_trainer.kernels import ONE, ZERO, kernel
 from hivegate_trainer.layers.base import Layer, Mode
+from hivegate_trainer.products import product
 from hivegate_trainer.quantisation import UNSIGNED_LEVELS, Floats, affine, on_grid
 
 _SMALLEST_RANGE = 1e-2
@@ -28,21 +30,23 @@ class Dense(Layer):
     def forward(self, inputs: NDArray[Any], mode: Mode) -> Floats:
         weights = self.parameters["weights"]
         self._inputs, self._weights = inputs, on_grid(weights) if mode.quantised else weights
-        outputs: Floats = inputs @ self._weights
-        outputs += self.parameters["bias"]
-        if self.relu:
-            outputs *= outputs > 0  # Faster than np.maximum with a scalar.
-        self._outputs = outputs
-        return outputs
+        self._outputs = product(inputs, self._weights)
+        _activate(self._outputs, self.parameters["bias"], self.relu)
+        return self._outputs
 
     def backward(self, gradient: Floats) -> Floats:
-        if self.relu:
-            gradient *= self._outputs > 0
-        self.gradients = {
-            "weights": self._inputs.T @ gradient,
-            "bias": np.ones(len(gradient), gradient.dtype) @ gradient,
-        }
-        return gradient @ self._weights.T
+        return product(self._through_weights(gradient), self._weights.T)
+
+    def learn(self, gradient: Floats) -> None:
+        self._through_weights(gradient)
+
+    def _through_weights(self, gradient: Floats) -> Floats:
+        """Set `gradients`, and return the gradient of the products."""
+        gradient = np.ascontiguousarray(gradient).reshape(self._outputs.shape)
+        d_bias = np.zeros_like(self.parameters["bias"])
+        _deactivate(gradient, self._outputs, self.relu, d_bias)
+        self.gradients = {"weights": product(self._inputs.T, gradient), "bias": d_bias}
+        return gradient
 
     def describe(self, graph: Graph, source: Value, sample: NDArray[Any]) -> Value:
         if source.kind == "float":
@@ -56,3 +60,22 @@ class Dense(Layer):
 
     def round_weights(self) -> None:
         self.parameters["weights"][:] = on_grid(self.parameters["weights"])
+
+
+@kernel
+def _activate(products: Floats, bias: Floats, relu: bool) -> None:
+    if len(bias) != products.shape[1]:
+        raise ValueError("a dense layer needs a bias for each output")
+    for row in range(len(products)):
+        for at in range(len(bias)):
+            total = products[row, at] + bias[at]
+            products[row, at] = ZERO if relu and total < ZERO else total
+
+
+@kernel
+def _deactivate(gradient: Floats, outputs: Floats, relu: bool, d_bias: Floats) -> None:
+    for row in range(len(gradient)):
+        for at in range(gradient.shape[1]):
+            passed = gradient[row, at] * (ZERO if relu & (outputs[row, at] <= ZERO) else ONE)
+            gradient[row, at] = passed
+            d_bias[at] += passed

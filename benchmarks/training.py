@@ -1,0 +1,120 @@
+"""Training speed on one core, beside PyTorch: the same shapes, batches, loss and optimiser.
+
+    python benchmarks/training.py [--torch PYTHON]
+
+PYTHON is an interpreter that has PyTorch. The two take turns, and each figure is the median of the turns, in rows a
+second of processor time. PyTorch runs with its fused Adam, which is its fastest on a processor.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+import numpy as np
+
+TURNS = 5
+# Name: layer widths, or embedding, units and characters; rows a batch; steps a turn.
+CASES = {
+    "dense 39-128-128-2, batch 512 (fed-plus)": ((39, 128, 128, 2), 512, 300),
+    "dense 39-100-100-100-100-5, batch 128 (zero-day)": ((39, 100, 100, 100, 100, 5), 128, 600),
+    "dense 80-64-64-6, batch 512 (gateways)": ((80, 64, 64, 6), 512, 500),
+    "LSTM 32-128, 14 characters, batch 100 (dga)": ((32, 128, 14), 100, 40),
+    "LSTM 32-128, 24 characters, batch 128 (gateways)": ((32, 128, 24), 128, 20),
+}
+VOCABULARY = 128
+
+
+def examples(name):
+    shape, rows, _ = CASES[name]
+    rng = np.random.default_rng(0)
+    if name.startswith("dense"):
+        return rng.random((40 * rows, shape[0]), np.float32), rng.integers(shape[-1], size=40 * rows)
+    return rng.integers(VOCABULARY, size=(40 * rows, shape[2])), rng.integers(2, size=40 * rows)
+
+
+def ours(name):
+    from hivegate_trainer.flow import dense_network
+    from hivegate_trainer.names import name_network
+    from hivegate_trainer.training import fit, shuffled_batches
+
+    (shape, rows, _), (inputs, labels), rng = CASES[name], examples(name), np.random.default_rng(0)
+    dense = name.startswith("dense")
+    network = (
+        dense_network(shape, rng) if dense else name_network(2, rng, embedding=shape[0], units=shape[1], dropout=0)
+    )
+    batches = shuffled_batches(inputs, labels, np.ones(len(labels)), rows, rng)
+    return lambda steps: fit(network, batches, steps=steps, rng=rng, rate=1e-3, quantised_share=0)
+
+
+def pytorch(name):
+    import torch
+    from torch import nn
+
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    (shape, rows, _), (inputs, labels) = CASES[name], map(torch.from_numpy, examples(name))
+
+    class LastState(nn.LSTM):
+        def forward(self, sequences):
+            return super().forward(sequences)[1][0][0]
+
+    if name.startswith("dense"):
+        layers = [layer for at in range(len(shape) - 1) for layer in (nn.Linear(*shape[at : at + 2]), nn.ReLU())][:-1]
+    else:
+        layers = [nn.Embedding(VOCABULARY, shape[0]), LastState(*shape[:2], batch_first=True), nn.Linear(shape[1], 2)]
+    network = nn.Sequential(*layers)
+    optimiser = torch.optim.AdamW(network.parameters(), 1e-3, fused=True)
+
+    def train(steps):
+        batches = torch.randperm(len(labels)).split(rows)
+        for step in range(steps):
+            chosen = batches[step % len(batches)]
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(network(inputs[chosen]), labels[chosen]).backward()
+            optimiser.step()
+
+    return train
+
+
+def rate(make, name):
+    train, (_, rows, steps) = make(name), CASES[name]
+    train(10)
+    started = time.process_time()
+    train(steps)
+    return rows * steps / (time.process_time() - started)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--torch", metavar="PYTHON")
+    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.as_peer:
+        for line in sys.stdin:
+            print(rate(pytorch, line.strip()), flush=True)
+        return
+    command = [arguments.torch, __file__, "--as-peer"]
+    peer = arguments.torch and subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    for name in CASES:
+        our_rates, peer_rates = [], []
+        for _ in range(TURNS):
+            our_rates.append(rate(ours, name))
+            if peer:
+                print(name, file=peer.stdin, flush=True)
+                peer_rates.append(float(peer.stdout.readline()))
+        line = f"{name:52} {statistics.median(our_rates):10,.0f}"
+        if peer:
+            theirs = statistics.median(peer_rates)
+            line += f"   PyTorch {theirs:10,.0f}   {statistics.median(our_rates) / theirs:.2f} times"
+        print(line, flush=True)
+    if peer:
+        peer.communicate()
+
+
+if __name__ == "__main__":
+    main()
