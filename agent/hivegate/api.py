@@ -8,9 +8,19 @@ from hivegate.capture.files import Capture, CaptureFiles
 from hivegate.compiled import Records
 from hivegate.errors import InputError
 from hivegate.incidents.alerts import Alert, is_alert
-from hivegate.models import ModelFolder
+from hivegate.models import ModelFolder, choose_bundles
 from hivegate.sensor import Sensor
 from hivegate.views import VIEWS
+
+
+def sensor_for_replay(model: ModelFolder, runtime: str, gateway: str | None) -> Sensor:
+    """One for flows, unless the model takes the windows of an RPL network."""
+    if model is not None and (table := choose_bundles(model).get("table")):
+        from hivegate.rpl.sensor import NUMBERS, RoutingSensor
+
+        if set(NUMBERS).intersection(table.scaling.columns):
+            return RoutingSensor(model=model, runtime=runtime, gateway=gateway)
+    return Sensor(model=model, runtime=runtime, gateway=gateway)
 
 
 def replay(
@@ -25,7 +35,7 @@ def replay(
     Raises InputError for a capture that cannot be read, after yielding the alerts of all that could.
     """
     files = CaptureFiles(captures)
-    yield from filter(is_alert, Sensor(model=model, runtime=runtime, gateway=gateway).watch(files))
+    yield from filter(is_alert, sensor_for_replay(model, runtime, gateway).watch(files))
     files.raise_fault()
 
 
@@ -34,6 +44,6 @@ def flows(captures: Capture | Iterable[Capture], *, view: str = "netflow") -> Re
     if view not in VIEWS:
         raise InputError(f"there is no view {view!r}; choose from {', '.join(VIEWS)}")
     files = CaptureFiles(captures)
-    table = np.concatenate([VIEWS[view].table(reading) for reading in VIEWS[view].intake().read(files)])
+    table = np.concatenate(list(VIEWS[view](files).parts))
     files.raise_fault()
     return table

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from hivegate.ahead import ahead
 from hivegate.capture.files import CaptureFiles
-from hivegate.capture.frames import Chunk
+from hivegate.capture.frames import RADIO_LINKS, Chunk
 from hivegate.decode.decoder import Decoder
 from hivegate.decode.packets import NOT_IP, PROBLEMS, UNKNOWN_LINK, Batch
 from hivegate.meter.meter import Meter
@@ -48,10 +48,10 @@ class Intake:
             foreign = new.pop(PROBLEMS[NOT_IP], 0)
             reason = max(new, key=new.__getitem__, default="")
             if 2 * sum(new.values()) > frames - foreign and reason == PROBLEMS[UNKNOWN_LINK]:
-                files.fail(
-                    f"has link type {decoder.unknown_link}, which cannot be read; "
-                    "capture on an Ethernet or IP interface, or on `any`"
-                )
+                remedy = "capture on an Ethernet or IP interface, or on `any`"
+                if decoder.unknown_link in RADIO_LINKS:
+                    remedy = "IEEE 802.15.4 needs `flows --view rpl`, or `replay --model` with a model of that view"
+                files.fail(f"has link type {decoder.unknown_link}, which cannot be read; {remedy}")
             elif 2 * sum(new.values()) > frames - foreign:
                 files.fail(
                     f"was not understood: {new[reason]:,} of {frames:,} packets have a {reason}; "

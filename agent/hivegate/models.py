@@ -12,9 +12,10 @@ NETWORKS = ("flow", "names")
 
 
 def choose_bundles(folder: ModelFolder) -> dict[str, Bundle]:
+    """One for each of NETWORKS, and under `table` a model that was trained on a table, if the folder is one."""
     paths: list[Path] = []
     if folder is not None:
         paths = [path for network in NETWORKS if os.path.isfile((path := Path(folder, network)) / MANIFEST)]  # noqa: PTH113
         paths = paths or [Path(folder)]
     given = {bundle.network: bundle for bundle in map(Bundle.load, paths)}
-    return {network: given.get(network) or Bundle.load(shipped(network)) for network in NETWORKS}
+    return {network: Bundle.load(shipped(network)) for network in NETWORKS if network not in given} | given

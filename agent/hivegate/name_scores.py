@@ -19,7 +19,8 @@ class NameScore(TypedDict):
 
 class NameJudge:
     def __init__(self, model: ModelFolder, runtime: str) -> None:
-        self._scorer = NameScorer(choose_bundles(model)["names"], runtime)
+        bundles = choose_bundles(model)
+        self._scorer = NameScorer(bundles.get("table") or bundles["names"], runtime)  # It refuses a table model.
 
     def judge(self, names: Sequence[str]) -> list[NameScore]:
         """The names have been through `name_lists.normalise`."""

@@ -1,16 +1,17 @@
-"""The tables that can be made of a capture."""
+"""The tables that can be made of captures."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hivegate import addresses
+from hivegate.capture.files import CaptureFiles
 from hivegate.compiled import Records
 from hivegate.decode.packets import SCTP, TCP, UDP
 from hivegate.intake import Intake
 from hivegate.meter.features import FEATURES
-from hivegate.meter.netflow import netflow_table
+from hivegate.meter.netflow import NameApplications, netflow_table
 from hivegate.meter.rows import Reading
 
 _WHO = [
@@ -23,9 +24,52 @@ _WHO = [
 ]
 
 
+class Account(Protocol):
+    @property
+    def counts(self) -> dict[str, int]: ...
+
+    @property
+    def problems(self) -> dict[str, int]: ...
+
+
 class View(NamedTuple):
-    intake: Callable[[], Intake]
-    table: Callable[[Reading], Records]
+    account: Account
+    parts: Iterator[Records]
+    """At least one. If nothing was understood and a capture has a fault, that is raised before the first."""
+
+
+def netflow_view(files: CaptureFiles, applications: NameApplications | None = None) -> View:
+    intake = Intake(scoring=False, exporting=True)
+    return View(intake, _parts(intake, files, lambda reading: netflow_table(reading.ended, applications)))
+
+
+def _features_view(files: CaptureFiles) -> View:
+    intake = Intake()
+    return View(intake, _parts(intake, files, _feature_table))
+
+
+def _rpl_view(files: CaptureFiles) -> View:
+    from hivegate.rpl.intake import RplIntake
+    from hivegate_trainer.rpl.windows import window_table
+
+    intake = RplIntake()
+
+    def parts() -> Iterator[Records]:
+        yield from map(window_table, intake.read(files))
+        if not intake.counts["windows"]:
+            files.raise_fault()
+            yield window_table([])
+
+    return View(intake, parts())
+
+
+def _parts(intake: Intake, files: CaptureFiles, table: Callable[[Reading], Records]) -> Iterator[Records]:
+    for reading in intake.read(files):
+        if intake.decoder.packets or reading.now_us:
+            yield table(reading)
+    if not intake.decoder.packets:
+        files.raise_fault()
+        yield table(reading)
 
 
 def _feature_table(reading: Reading) -> Records:
@@ -42,7 +86,8 @@ def _feature_table(reading: Reading) -> Records:
     return table
 
 
-VIEWS = {
-    "netflow": View(lambda: Intake(scoring=False, exporting=True), lambda reading: netflow_table(reading.ended)),
-    "features": View(Intake, _feature_table),
+VIEWS: dict[str, Callable[[CaptureFiles], View]] = {
+    "netflow": netflow_view,
+    "features": _features_view,
+    "rpl": _rpl_view,
 }

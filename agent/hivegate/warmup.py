@@ -20,6 +20,8 @@ from hivegate.capture import live, pcap, pcapng
 from hivegate.capture.frames import FRAME, Chunk
 from hivegate.capture.window import Window
 from hivegate.decode.decoder import Decoder
+from hivegate.decode.link import find_ipv6
+from hivegate.decode.packets import PACKET
 from hivegate.incidents.evidence import Evidence
 from hivegate.incidents.habits import Habits
 from hivegate.incidents.kinds import FLOW_CLASSES
@@ -46,6 +48,7 @@ def _run_others() -> None:
     list(pcapng.read(Window(BytesIO())))
     live.split_block(data, frames)
     list(Decoder().decode(Chunk(data, frames)))
+    find_ipv6(data, frames, np.zeros(1, PACKET), np.zeros(0, np.int64))
     rows, features, scores = np.zeros(0, ROW), np.zeros(0, FEATURES), np.zeros((0, 0), np.float32)
     thresholds = {name + suffix: 1.0 for name in FLOW_CLASSES for suffix in ("", "_weight")}
     Evidence(FLOW_CLASSES, thresholds, 0).weigh(rows, features, scores, 0, 0)

@@ -34,12 +34,15 @@ class CaptureFiles:
         self._fault: InputError | None = None
         self.name = ""
         """The capture that is being read."""
-        for path in self._captures:
-            if isinstance(path, str | os.PathLike) and path != "-":
-                if Path(path).is_dir():
-                    raise InputError(f"{path} is a folder; name the captures in it, such as {Path(path) / '*.pcap'}")
-                if not Path(path).exists():
-                    raise InputError(f"{path} does not exist; check the path")
+        self.paths = [
+            Path(one) if isinstance(one, str | os.PathLike) and one != "-" else None for one in self._captures
+        ]
+        """None for standard input and for an open file."""
+        for path in filter(None, self.paths):
+            if path.is_dir():
+                raise InputError(f"{path} is a folder; name the captures in it, such as {path / '*.pcap'}")
+            if not path.exists():
+                raise InputError(f"{path} does not exist; check the path")
 
     def __iter__(self) -> Iterator[Iterator[Chunk]]:
         """The chunks of each capture in turn."""

@@ -98,12 +98,19 @@ def flows(
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .csv.gz or .parquet; - is standard output.")
     ] = Path("-"),
     label: Annotated[str | None, typer.Option(metavar="CLASS", help="Add the columns Label and Attack.")] = None,
-    view: Annotated[View, typer.Option(help="A row a flow, or the rows that the model sees.")] = View.netflow,
+    view: Annotated[
+        View, typer.Option(help="A row a flow, the rows that the model sees, or one-second windows of an RPL network.")
+    ] = View.netflow,
+    applications: Annotated[
+        bool, typer.Option("--applications", help="Fill L7_PROTO through nfstream, which is slow.")
+    ] = False,
 ) -> None:
     """Export the flows of captures as a table."""
+    if applications and view != View.netflow:
+        raise typer.BadParameter("--applications fills a column of the netflow view alone")
     from hivegate.commands.flows import flows
 
-    flows(captures, output, label=label, view=view)
+    flows(captures, output, label=label, view=view, applications=applications)
 
 
 @app.command()

@@ -21,6 +21,7 @@ class Severity(StrEnum):
 class View(StrEnum):
     netflow = "netflow"
     features = "features"
+    rpl = "rpl"
 
 
 class Network(StrEnum):

@@ -1,39 +1,32 @@
 """`hivegate flows`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from hivegate.capture.files import CaptureFiles
 from hivegate.commands.reporting import give_account
-from hivegate.compiled import Records
 from hivegate.errors import InputError
 from hivegate.outlets.progress import progress
 from hivegate.outlets.tables import write_table
 from hivegate.text import plural
-from hivegate.views import VIEWS
+from hivegate.views import VIEWS, netflow_view
 
 
-def flows(captures: Sequence[str], output: Path, *, label: str | None, view: str) -> None:
+def flows(captures: Sequence[str], output: Path, *, label: str | None, view: str, applications: bool = False) -> None:
     files = CaptureFiles(captures)
     _refuse_to_overwrite_a_capture(output, captures)
     constants = _label_columns(label.strip()) if label is not None else {}
-    intake = VIEWS[view].intake()
+    if applications:
+        from hivegate.applications import Applications
 
-    def parts() -> Iterator[Records]:
-        for reading in intake.read(files):
-            if not intake.decoder.packets and not reading.now_us:
-                empty = reading  # Nothing is written until something has been understood.
-                continue
-            yield VIEWS[view].table(reading)
-        if not intake.decoder.packets:
-            files.raise_fault()
-            yield VIEWS[view].table(empty)
-
-    with progress(lambda: f"{intake.decoder.frames:,} packets"):
-        rows = write_table(parts(), output, constants)
+        account, parts = netflow_view(files, Applications(files, "--applications"))
+    else:
+        account, parts = VIEWS[view](files)
+    with progress(lambda: f"{account.counts['packets']:,} packets"):
+        rows = write_table(parts, output, constants)
     files.raise_fault()
-    give_account(intake.counts, intake.problems, f"{plural(rows, 'row')} written")
+    give_account(account.counts, account.problems, f"{plural(rows, 'row')} written")
 
 
 def _label_columns(label: str) -> dict[str, int | str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hivegate import places
+from hivegate.api import sensor_for_replay
 from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
 from hivegate.collector import MAX_WAITING_ROWS
@@ -16,7 +17,6 @@ from hivegate.commands.reporting import give_account
 from hivegate.incidents.alerts import Alert, is_alert
 from hivegate.outlets.progress import progress
 from hivegate.outlets.terminal import JsonLines, Table
-from hivegate.sensor import Sensor
 from hivegate.text import plural
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def replay(
     chosen = settings(config) if config else None
     if chosen:
         model, runtime, gateway = model or chosen.model, runtime or chosen.runtime, gateway or chosen.gateway
-    sensor = Sensor(model=model, runtime=runtime or "onnx", gateway=gateway)
+    sensor = sensor_for_replay(model, runtime or "onnx", gateway)
     sensor.site.given_names = chosen.devices if chosen else {}
     outlets: list[Callable[[Alert], None]] = []
     count = 0
@@ -75,17 +75,17 @@ def replay(
             pulse = partial(_save_samples, recorder)
             outlets.append(lambda event: recorder.save_events([(event, False)]))
         outlets.append(JsonLines(closings=closings).send if as_json else Table().send)
-        stack.enter_context(progress(lambda: f"{sensor.intake.decoder.frames:,} packets"))
+        stack.enter_context(progress(lambda: f"{sensor.counts['packets']:,} packets"))
         for event in sensor.watch(files, pulse):
             count += is_alert(event)
             for send in outlets:
                 send(event)
     counts = sensor.counts
     if files.failed:
-        if len(captures) > 1 and counts["flows"]:
-            give_account(counts, sensor.intake.problems, f"{plural(count, 'alert')} in what could be read")
+        if len(captures) > 1 and (counts.get("flows") or counts.get("windows")):
+            give_account(counts, sensor.problems, f"{plural(count, 'alert')} in what could be read")
         files.raise_fault()
     outcome = plural(count, "alert") if count else "no alerts" if counts["packets"] else "nothing to judge"
-    give_account(counts, sensor.intake.problems, outcome)
-    for problem in sensor.sight.problems(counts["packets"], counts["duplicates"]):
+    give_account(counts, sensor.problems, outcome)
+    for problem in sensor.sight.problems(sensor.intake.decoder.frames, sensor.intake.meter.duplicates):
         _log.warning("Placement: %s; %s", problem["message"], problem["remedy"])

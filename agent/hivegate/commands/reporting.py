@@ -8,6 +8,7 @@ from hivegate.text import plural
 _ORDINARY_COUNTS = (
     "packets",
     "flows",
+    "windows",
     "devices",
     "DNS messages",
     "look-ups",
@@ -18,7 +19,8 @@ _log = logging.getLogger(__name__)
 
 
 def give_account(counts: Mapping[str, int], problems: Mapping[str, int], outcome: str) -> None:
-    _log.info("%s in %s: %s", plural(counts["packets"], "packet"), plural(counts["flows"], "flow"), outcome)
+    unit = "window" if "windows" in counts else "flow"
+    _log.info("%s in %s: %s", plural(counts["packets"], "packet"), plural(counts[f"{unit}s"], unit), outcome)
     notable = {name: count for name, count in counts.items() if count and name not in _ORDINARY_COUNTS}
     for title, figures in (("Not read, or only in part", problems), ("Also counted", notable)):
         if figures:

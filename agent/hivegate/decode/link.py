@@ -4,7 +4,7 @@ Each function takes the frame's bytes and returns an EtherType and the offset of
 """
 
 from hivegate.capture import frames
-from hivegate.compiled import Bytes, Record, be16, be32, inner, le16, le32, u8
+from hivegate.compiled import Bytes, Record, Records, be16, be32, inner, kernel, le16, le32, u8
 from hivegate.decode.packets import CUT_LINK, UNKNOWN_LINK
 
 IPV4, ARP, IPV6 = 0x0800, 0x0806, 0x86DD
@@ -118,3 +118,11 @@ def unwrap(data: Bytes, frame: Record, packet: Record) -> tuple[int, int]:
         else:
             kind = _OTHER
     return kind, at
+
+
+@kernel
+def find_ipv6(data: Bytes, frames: Records, spare: Records, starts: Records) -> None:
+    """Set the offset of each frame's IPv6 header, or -1. `spare` is one packet record, which is overwritten."""
+    for number in range(len(frames)):
+        kind, at = unwrap(data, frames[number], spare[0])
+        starts[number] = at if kind == IPV6 else -1

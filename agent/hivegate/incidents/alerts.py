@@ -37,6 +37,7 @@ class Details(TypedDict):
     summary: str
     device: Device
     evidence: Facts
+    url: NotRequired[str]
 
 
 class Alert(TypedDict):

@@ -58,6 +58,7 @@ SUSPECT = record(
     uploading="?",  # An anomaly that is called exfiltration.
     answered="i8",
     open_ports="i8",  # Answered flows of TCP and UDP.
+    conversations="i8",  # TCP flows in which both ends sent data, which a blind forger cannot cause.
     refused="i8",
     held="i8",
     replies="i8",
@@ -219,6 +220,7 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
         suspect.flows += 1
         suspect.answered += row.answered
         suspect.open_ports += row.answered and has_port
+        suspect.conversations += row.protocol == TCP and seen.own_payload > 0 and seen.peer_payload > 0
         suspect.held += row.answered and row.open and seen.own_ack > 0
         suspect.refused += not row.answered and seen.refused + seen.peer_rst > 0
         suspect.replies += row.reply

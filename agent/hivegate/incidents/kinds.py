@@ -24,11 +24,14 @@ KINDS = {
         Kind("dga", 1900006, "Generated domain names", "A Network Trojan was detected", 1),
         Kind("dns_tunnel", 1900007, "DNS tunnel", "Potential Corporate Privacy Violation", 1),
         Kind("anomaly", 1900008, "Unusual for this device", "Potentially Bad Traffic", 2),
+        Kind("routing", 1900009, "RPL routing attack", "Attempted Denial of Service", 1),
         Kind("test", 1900099, "Test alert", "Not Suspicious Traffic", 1),
     )
 }
 KNOCKS = KINDS["scan"]._replace(signature_id=1900010, signature="Unanswered scans from outside", severity=3)
 """The daily summary."""
+FLAGGED = KINDS["anomaly"]._replace(signature_id=1900011, signature="Flagged by a table model")
+"""A class that is none of our kinds."""
 
 FLOW_CLASSES = ("benign", "scan", "flood", "bruteforce", "c2", "exfiltration")
 """The outputs of the flow network. The last two are there for sites to teach."""

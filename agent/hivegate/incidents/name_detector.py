@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from hivegate.compiled import SECOND, Record
 from hivegate.incidents import name_weights
-from hivegate.incidents.alerts import Alert, Facts
+from hivegate.incidents.alerts import Facts
 from hivegate.incidents.findings import Finding, Parties
 from hivegate.incidents.kinds import KINDS
 from hivegate.incidents.register import Register
+from hivegate.incidents.timeline import Stepwise
 from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE
 from hivegate.meter.rows import Reading
-from hivegate.meter.table import NEVER
 from hivegate.text import plural, printable, span
 from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import NameScorer
@@ -124,16 +124,14 @@ def _clues(lookup: Record) -> Iterator[_Clue]:
             yield _Clue("dns_tunnel", lookup, name, zone, labels + b".example.com", labels)
 
 
-class NameDetector:
+class NameDetector(Stepwise[tuple[_Clue, float]]):
     def __init__(self, register: Register, scorer: NameScorer) -> None:
-        self._register = register
+        super().__init__(register)
         self.use(scorer)
         self._scorer, self._known = self._next
         self._scores: dict[bytes, list[float]] = {}
         self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _KINDS}
         self._cases: dict[tuple[str, bytes], _Case] = {}
-        self._waiting: deque[tuple[int, _Clue, float]] = deque()
-        self._raised: _Case | None = None
         self._evicted = 0
 
     def use(self, scorer: NameScorer) -> None:
@@ -152,22 +150,12 @@ class NameDetector:
             self._scores.clear()
         if unknown := list({clue.scored for clue in clues if clue.scored not in self._scores}):
             self._scores.update(zip(unknown, self._scorer.score(unknown).tolist(), strict=True))
-        self._waiting.extend(
-            (int(clue.lookup["time_us"]), clue, self._scores[clue.scored][DGA if clue.kind == "dga" else DNS_TUNNEL])
-            for clue in clues
-        )
+        for clue in clues:
+            score = self._scores[clue.scored][DGA if clue.kind == "dga" else DNS_TUNNEL]
+            self._waiting.append((int(clue.lookup["time_us"]), (clue, score)))
 
-    def advance(self, limit_us: int) -> int:
-        while not self._raised and self._waiting and self._waiting[0][0] < limit_us:
-            self._weigh(*self._waiting.popleft())
-        return self._raised.strong_at_us if self._raised else NEVER
-
-    def settle(self) -> Iterator[Alert]:
-        case, self._raised = self._raised, None
-        if case:
-            yield from self._register.open(case, case.strong_at_us)
-
-    def _weigh(self, now_us: int, clue: _Clue, score: float) -> None:
+    def _weigh(self, now_us: int, scored: tuple[_Clue, float]) -> None:
+        clue, score = scored
         lookup = clue.lookup
         if clue.kind == "dga":
             successes = int(lookup["successes"]) / int(lookup["failures"])

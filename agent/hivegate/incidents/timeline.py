@@ -1,12 +1,22 @@
 """Detectors and the register, run in time order, so that alerts do not depend on how packets were batched."""
 
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 from hivegate.incidents.alerts import Alert
-from hivegate.incidents.register import Register
-from hivegate.meter.rows import Reading
+from hivegate.incidents.register import Case, Register
 from hivegate.meter.table import NEVER
+
+_Clue = TypeVar("_Clue")
+
+
+class Timed(Protocol):
+    """A reading, of the meter or of anything else that detectors take."""
+
+    @property
+    def now_us(self) -> int: ...
 
 
 class Detector(Protocol):
@@ -14,7 +24,7 @@ class Detector(Protocol):
     def counts(self) -> dict[str, int]:
         """What it has had to drop."""
 
-    def give(self, reading: Reading) -> None:
+    def give(self, reading: Any) -> None:
         """Hand over the next reading; the last one has been taken in whole."""
 
     def advance(self, limit_us: int) -> int:
@@ -24,7 +34,30 @@ class Detector(Protocol):
         """Decide on the suspect that is due."""
 
 
-def alerts_of(readings: Iterable[Reading], detectors: Sequence[Detector], register: Register) -> Iterator[Alert]:
+class Stepwise(ABC, Generic[_Clue]):
+    """A detector that weighs one clue at a time, and opens an incident as soon as a case is raised."""
+
+    def __init__(self, register: Register) -> None:
+        self._register = register
+        self._waiting: deque[tuple[int, _Clue]] = deque()
+        self._raised: Case | None = None
+
+    @abstractmethod
+    def _weigh(self, now_us: int, clue: _Clue) -> None:
+        """May set `_raised`."""
+
+    def advance(self, limit_us: int) -> int:
+        while not self._raised and self._waiting and self._waiting[0][0] < limit_us:
+            self._weigh(*self._waiting.popleft())
+        return self._raised.strong_us() if self._raised else NEVER
+
+    def settle(self) -> Iterator[Alert]:
+        case, self._raised = self._raised, None
+        if case:
+            yield from self._register.open(case, case.strong_us())
+
+
+def alerts_of(readings: Iterable[Timed], detectors: Sequence[Detector], register: Register) -> Iterator[Alert]:
     """Every change of an incident, its closing included."""
     now_us = 0
     for reading in readings:

@@ -110,6 +110,8 @@ def describe(suspect: Record, model: str, party: Parties, name_of: Callable[[int
         evidence["packets_per_second"] = round(int(suspect["packets"]) / max(seconds, 0.001))
     if kind == SCAN:
         evidence["refused"] = int(suspect["refused"])
+    else:
+        evidence["conversations"] = int(suspect["conversations"])
     if kind == BRUTEFORCE:
         evidence["refused_logins"] = int(suspect["denials"])
     if kind >= C2:

@@ -22,8 +22,12 @@ class Meter:
         self._state = state = self._states[0]
         state["key"], state["scoring"], state["exporting"] = slots.make_key(seed), scoring, exporting
         self._rows, self._ended, self._clock = state["rows"], state["ended"], state["clock"]
-        self._lookups = state["sampled"]
+        self._lookups, self._ended_rows = state["sampled"], state["ended_rows"]
         self._features = state["features"].view(np.float32).reshape(-1, len(COLUMNS))
+
+    def export(self) -> None:
+        """Give ended flows from now on."""
+        self._state["exporting"] = True
 
     def read(self, batches: Iterable[Batch]) -> Iterator[Reading]:
         """Readings for all batches, then for the flows that were still open. Each owns its memory."""
@@ -36,13 +40,14 @@ class Meter:
         while not finished:
             taken, finished = steps.run(self._states, packets, batch.payloads, batch.idle_until_us)
             packets = packets[taken:]
-            rows = self._state["row_count"]
+            rows, ended = self._state["row_count"], self._state["ended_count"]
             yield Reading(
                 _copy(self._rows[:rows]),
                 self._features[:rows].copy(),
                 _copy(self._lookups[: self._state["lookup_count"]]),
-                _copy(self._ended[: self._state["ended_count"]]),
+                _copy(self._ended[:ended]),
                 int(self._clock["now_us"]),
+                _copy(self._ended_rows[:ended]),
             )
 
     def name_of(self, digest: int) -> bytes:

@@ -5,7 +5,8 @@ client to server. Packets and bytes are as on the wire, duplicates included.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +17,33 @@ from hivegate.compiled import Records
 from hivegate.decode.packets import ICMP, ICMPV6, SCTP, TCP, UDP
 from hivegate.meter.flow import SIZE_BINS
 
+APPLICATION = "L7_PROTO"
+NameApplications: TypeAlias = Callable[["Flows"], list[float]]
+"""Gives nDPI's number for each flow. The meter itself knows only 0, which is "unknown"."""
+
 
 class Flows:
     """Ended flows, turned so that the client comes first."""
 
-    def __init__(self, ended: Records) -> None:
-        self.all = ended
+    def __init__(self, ended: Records, applications: NameApplications | None = None) -> None:
+        self.all, self.applications = ended, applications
         turned = ended["reversed"]
         index = np.arange(len(ended))
         self.client, self.server = ended["sides"][index, turned * 1], ended["sides"][index, 1 - turned]
-        self.src = _packed(np.where(turned, ended["dst"], ended["src"]))
-        self.dst = _packed(np.where(turned, ended["src"], ended["dst"]))
         self.src_port = np.where(turned, ended["dst_port"], ended["src_port"])
         self.dst_port = np.where(turned, ended["src_port"], ended["dst_port"])
         self.duration_us = ended["last_us"] - ended["started_us"]
+
+    @cached_property
+    def src(self) -> list[bytes]:
+        return _packed(np.where(self.all["reversed"], self.all["dst"], self.all["src"]))
+
+    @cached_property
+    def dst(self) -> list[bytes]:
+        return _packed(np.where(self.all["reversed"], self.all["src"], self.all["dst"]))
+
+    def only_with_ports(self, values: NDArray[Any]) -> NDArray[Any]:
+        return self.only((TCP, UDP, SCTP), values)
 
     def only(self, protocols: tuple[int, ...], values: NDArray[Any]) -> NDArray[Any]:
         return np.where(np.isin(self.all["protocol"], protocols), values, 0)
@@ -67,14 +81,13 @@ def _community_ids(f: Flows) -> list[str]:
     return list(map(community_id, f.all["protocol"].tolist(), f.src, f.src_port.tolist(), f.dst, f.dst_port.tolist()))
 
 
-_WITH_PORTS = (TCP, UDP, SCTP)
 FIELDS = (
     Field("IPV4_SRC_ADDR", "address", lambda f: list(map(addresses.text, f.src)), "O"),
-    Field("L4_SRC_PORT", "port", lambda f: f.only(_WITH_PORTS, f.src_port)),
+    Field("L4_SRC_PORT", "port", lambda f: f.only_with_ports(f.src_port)),
     Field("IPV4_DST_ADDR", "address", lambda f: list(map(addresses.text, f.dst)), "O"),
-    Field("L4_DST_PORT", "port", lambda f: f.only(_WITH_PORTS, f.dst_port)),
+    Field("L4_DST_PORT", "port", lambda f: f.only_with_ports(f.dst_port)),
     Field("PROTOCOL", "code", lambda f: f.all["protocol"]),
-    Field("L7_PROTO", "code", lambda f: 0),  # nDPI's "unknown": the meter does not name applications.
+    Field(APPLICATION, "code", lambda f: f.applications(f) if f.applications else np.zeros(len(f.all))),
     Field("IN_BYTES", "bytes", lambda f: f.client["bytes"]),
     Field("IN_PKTS", "packets", lambda f: f.client["packets"]),
     Field("OUT_BYTES", "bytes", lambda f: f.server["bytes"]),
@@ -115,11 +128,12 @@ FIELDS = (
     Field("COMMUNITY_ID", "text", _community_ids, "O"),
 )
 NETFLOW = np.dtype([(field.name, field.type) for field in FIELDS])
+_WITH_APPLICATIONS = np.dtype([(field.name, "f8" if field.name == APPLICATION else field.type) for field in FIELDS])
 
 
-def netflow_table(ended: Records) -> Records:
-    flows = Flows(ended)
-    table = np.zeros(len(ended), NETFLOW)
+def netflow_table(ended: Records, applications: NameApplications | None = None) -> Records:
+    flows = Flows(ended, applications)
+    table = np.zeros(len(ended), _WITH_APPLICATIONS if applications else NETFLOW)
     for field in FIELDS:
         table[field.name] = field.compute(flows)
     return table

@@ -54,3 +54,5 @@ class Reading(NamedTuple):
     ended: Records
     """Flows that have left the table, if they were asked for."""
     now_us: int
+    ended_rows: Records = np.empty(0, ROW)
+    """For each of `ended`, a row that has only `flow` and the fields of ENDS."""

@@ -53,10 +53,23 @@ STATE = record(
     rows=(ROW, ROWS_PER_READING),
     features=(features.FEATURES, ROWS_PER_READING),
     ended=(FLOW, ROWS_PER_READING),
+    ended_rows=(ROW, ROWS_PER_READING),
     devices=devices.DEVICES,
     context=context.CONTEXT,
     table=table.TABLE,
 )
+
+
+@inner
+def _name_ends(state: Record, flow: Record, row: Record, now_us: int) -> None:
+    row.time_us, row.offset_us, row.flow, row.dst_name = now_us, state.clock.offset_us, flow.serial, flow.dst_name
+    devices.describe(state.devices, state.key, flow.src, row.src)
+    devices.describe(state.devices, state.key, flow.dst, row.dst)
+    if not row.src.inside and are_neighbours(flow.src, flow.dst):
+        row.src.inside = row.dst.inside = True
+    elif not (row.src.inside or row.dst.inside):
+        devices.unmask(state.devices, state.key, flow.src_mac, row.src)
+    row.src_port, row.dst_port, row.protocol = flow.src_port, flow.dst_port, flow.protocol
 
 
 @inner
@@ -67,18 +80,11 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
         features.fill(state.features[state.row_count], flow, state.context, now_us)
         row = state.rows[state.row_count]
         state.row_count += 1
-        row.time_us, row.offset_us, row.flow = now_us, state.clock.offset_us, flow.serial
+        _name_ends(state, flow, row, now_us)
         row.talking = flow.answered or (flow.protocol == TCP and own.payload_bytes > 0 and own.tcp_flags & ACK != 0)
-        row.one_way, row.dst_name = peer.packets == 0, flow.dst_name
+        row.one_way = peer.packets == 0
         row.peer_packets, row.peer_bytes, row.dst_zone = peer.fresh_segments, peer.fresh_bytes, flow.dst_zone
         row.began_us, row.last_us = flow.scored_us, flow.last_us
-        devices.describe(state.devices, state.key, flow.src, row.src)
-        devices.describe(state.devices, state.key, flow.dst, row.dst)
-        if not row.src.inside and are_neighbours(flow.src, flow.dst):
-            row.src.inside = row.dst.inside = True
-        elif not (row.src.inside or row.dst.inside):
-            devices.unmask(state.devices, state.key, flow.src_mac, row.src)
-        row.src_port, row.dst_port, row.protocol = flow.src_port, flow.dst_port, flow.protocol
         row.port_class = ports.port_class(flow)
         row.packets, row.bytes, row.denials = own.fresh_segments, own.fresh_bytes, flow.fresh_denials
         row.first, row.reply, row.answered, row.open = not flow.looked, flow.reply, flow.answered, not flow.closed
@@ -106,6 +112,7 @@ def _look(state: Record, queue: int, evicting: bool, now_us: int) -> None:
         state.flows_evicted += evicted
         if state.exporting and flow.protocol != ARP:
             copy(state.ended[state.ended_count], flow)
+            _name_ends(state, flow, state.ended_rows[state.ended_count], now_us)
             state.ended_count += 1
         table.remove(state.table, number)
     else:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from isal import igzip
 
 from hivegate.compiled import Records
-from hivegate.errors import InputError
+from hivegate.errors import InputError, missing_extra
 
 _CELL_FORMATS = {"i": "%d", "f": "%.7g", "O": "%s"}
 _ROWS_PER_GROUP = 1 << 15
@@ -70,9 +70,7 @@ def _write_parquet(parts: Iterable[Records], file: BinaryIO, constants: Mapping[
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise InputError(
-            "Parquet needs the extra `lab`; install it with `pip install '.[lab]'`, or write .csv"
-        ) from None
+        raise missing_extra("Parquet, unlike .csv,") from None
 
     def arrow(part: Records) -> pyarrow.Table:
         names = part.dtype.names or ()

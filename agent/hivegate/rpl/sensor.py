@@ -1,0 +1,51 @@
+"""A sensor that judges the windows of an RPL network."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from hivegate.capture.files import CaptureFiles
+from hivegate.capture.frames import Chunk
+from hivegate.incidents.alerts import Alert
+from hivegate.incidents.register import QUIET_US
+from hivegate.incidents.timeline import alerts_of
+from hivegate.incidents.verdicts import Verdicts
+from hivegate.rpl.detector import RoutingDetector, WindowReading
+from hivegate.rpl.intake import RplIntake
+from hivegate.sensor import Sensor
+from hivegate_trainer.rpl.windows import WINDOW, window_table
+
+NUMBERS = [name for name in WINDOW.names or () if not WINDOW[name].hasobject]
+_SECOND_US = 1_000_000
+
+
+class RoutingSensor(Sensor):
+    """For captures alone: the windows are made in Python, at a speed that suits a radio and no LAN."""
+
+    def watch(
+        self, source: CaptureFiles | Iterable[Chunk], pulse: Callable[[], None] = lambda: None
+    ) -> Iterator[Alert]:
+        assert isinstance(source, CaptureFiles)
+        return alerts_of(self._readings(source), self._detectors, self._register)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return self._windows.counts | self._incident_counts
+
+    @property
+    def problems(self) -> dict[str, int]:
+        return self._windows.problems
+
+    def _judge_by(self, verdicts: Verdicts) -> None:
+        verdicts.require(NUMBERS, "the RPL view")
+        self._windows = RplIntake()
+        self._detectors = [RoutingDetector(self._register, verdicts)]
+
+    def _readings(self, files: CaptureFiles) -> Iterator[WindowReading]:
+        now_us = offset_us = 0
+        for part in self._windows.read(files):
+            times_us: list[int] = []
+            for second in part:
+                if second.unix_us + offset_us + _SECOND_US <= now_us:  # Another run: let the last one's incidents end.
+                    offset_us = now_us + 2 * QUIET_US - second.unix_us
+                now_us = second.unix_us + offset_us + _SECOND_US
+                times_us += [now_us] * len(second.rows)
+            yield WindowReading(window_table(part), times_us, now_us)
