@@ -1,12 +1,8 @@
 """Wireshark's packet list, as File > Export Packet Dissections > As CSV writes it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-from numpy.typing import NDArray
 
 from hivegate_trainer.rpl.messages import DAO, DIO, DIS, OTHER, Message, Packet, address_number
-from hivegate_trainer.rpl.windows import PUBLISHED, Windows, window_table
 
 COLUMNS = ("Time", "Source", "Destination", "Length", "Info")
 _KINDS = {
@@ -30,15 +26,3 @@ def listed_messages(
         except (OSError, ValueError):  # A frame without IPv6 is listed with its radio addresses, or with none.
             packet = None
         yield Message(round(time_s * 1e6), int(length), packet, whole=False)
-
-
-def windows_of_packet_list(
-    times_s: Iterable[float],
-    sources: Iterable[str | None],
-    destinations: Iterable[str | None],
-    lengths: Iterable[float],
-    infos: Iterable[str | None],
-) -> NDArray[Any]:
-    """The published columns of the windows, from the list's COLUMNS. Times and lengths must be finite."""
-    table = window_table(Windows().read(listed_messages(times_s, sources, destinations, lengths, infos)))
-    return table[[name for name, _ in PUBLISHED]]
