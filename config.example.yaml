@@ -63,6 +63,29 @@ learning:
   ## Files of bad addresses, networks or domains. Connections to them are labelled c2. Default: none.
   # indicators: [/etc/hivegate/indicators.txt]
 
+web:
+  ## Where the page listens. Anywhere but on this machine, it uses TLS. Default: 127.0.0.1:8377. Restart hivegate-web.
+  # listen: 192.168.1.1:8377
+  ## How people reach it, if by a name or through a proxy. Alerts link there.
+  # url: https://gateway.lan:8377
+  ## A certificate, and its unencrypted key if that is a separate file. Default: one that Hivegate signs itself.
+  # cert_file: /etc/hivegate/web.pem
+  # key_file: /etc/hivegate/web.key
+
+blocking:
+  ## Allow `hivegate block`, the page's button and the automatic blocks below. It needs nftables. Restart.
+  # enabled: false
+  ## Decide and record everything, but block nothing.
+  # dry_run: false
+  ## Block the offenders of these kinds: bruteforce, flood, c2, exfiltration, anomaly. Default: none.
+  # automatic: [bruteforce]
+  ## Only if the alert is at least this serious. Attacks from outside are medium, and most from your own devices high.
+  # severity: medium
+  ## How long a block lasts, up to 30d.
+  # duration: 2h
+  ## Never block these, besides this gateway, its routers, resolvers and broker, and hosts with an allow rule.
+  # never: [192.168.1.10, 192.168.5.0/24]
+
 fleet:
   ## On a gateway that has joined a fleet: send its alerts to the coordinator. They hold addresses and names.
   # share_alerts: true
@@ -76,12 +99,17 @@ fleet:
   # gateways_per_round: 100
   ## A round starts when a gateway has something to teach, and otherwise on this schedule.
   # every_minutes: 1440
-  ## As `eve` and `metrics` above, for the whole fleet.
+  ## As `eve`, `metrics` and `web` above, for the whole fleet.
   eve:
     # file: /var/log/hivegate-fleet/eve.json
     # max_mb: 50
   metrics:
     # listen: 127.0.0.1:9378
+  web:
+    # listen: 192.168.1.1:8378
+    # url: https://coordinator.lan:8378
+    # cert_file: /etc/hivegate/fleet-web.pem
+    # key_file: /etc/hivegate/fleet-web.key
 
 devices:
   ## Names by MAC address. They win over the names that devices announce by DHCP or mDNS.

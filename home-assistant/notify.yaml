@@ -27,7 +27,7 @@ blueprint:
             - {value: "4", label: "Info: also the daily summary of unanswered scans"}
     notify:
       name: Actions
-      description: What to do. The variables `title` and `message` hold the text.
+      description: What to do. The variables `title` and `message` hold the text, and `url` the incident's page, if any.
       default:
         - action: persistent_notification.create
           data:
@@ -59,6 +59,7 @@ conditions:
 actions:
   - variables:
       title: "Hivegate {{ trigger.to_state.attributes.gateway }}: {{ trigger.to_state.attributes.signature }}"
+      url: "{{ trigger.to_state.attributes.get('url') or '' }}"
       # Devices choose their own names and the names that they look up, and notifications render Markdown, HTML and
       # links. So markup becomes "?", and a zero-width space after a dot or before a slash keeps a name from being a link.
       # The fixed start keeps the text from being read as a number, a list or a command to the phone.

@@ -1,4 +1,4 @@
-"""Taking samples for labelling out of a running sensor."""
+"""Taking samples for labelling, and the amount of traffic, out of a running sensor."""
 
 from collections import deque
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hivegate.activity import Activity
 from hivegate.compiled import SECOND, Records
 from hivegate.learning.samples import ABOUT, Samples, join
 from hivegate.meter.features import COLUMNS
@@ -52,6 +53,7 @@ class Collector:
         self._meter, self._sampler = meter, Sampler(seed)
         self._waiting: deque[Samples] = deque()
         self._taken = self._drained = 0
+        self.activity = Activity()
 
     @property
     def waiting(self) -> int:
@@ -59,12 +61,12 @@ class Collector:
         return self._taken - self._drained
 
     def take(self, reading: Reading, scores: NDArray[np.float32]) -> None:
+        notable = (scores[:, 0] < 0.5) | (reading.rows["unusual"] != 0)
+        self.activity.take(reading, notable)
         if self.waiting >= MAX_WAITING_ROWS:
             return
-        if len(reading.rows):
-            notable = (scores[:, 0] < 0.5) | (reading.rows["unusual"] != 0)
-            if len(chosen := self._sampler.choose(reading.rows, notable)):
-                self._add(flow_samples(self._meter, reading.rows[chosen], reading.features[chosen], notable[chosen]))
+        if len(reading.rows) and len(chosen := self._sampler.choose(reading.rows, notable)):
+            self._add(flow_samples(self._meter, reading.rows[chosen], reading.features[chosen], notable[chosen]))
         if len(reading.lookups):
             self._add(name_samples(reading.lookups[:_NAMES_PER_READING]))
 

@@ -1,5 +1,6 @@
 """The settings, as `config.example.yaml` explains them."""
 
+import ipaddress
 import os
 import re
 from pathlib import Path
@@ -10,12 +11,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from hivegate.broker import Broker
 from hivegate.errors import InputError
 from hivegate.identity import gateway_name, mac_address
+from hivegate.text import seconds_in
+from hivegate.web_address import LOOPBACK, WebAddress, host_and_port, is_loopback, is_wildcard, page_url
 
 PASSWORD_CREDENTIAL = "mqtt-password"
 _MAX_PASSWORD_BYTES = 4096
+MAX_BLOCK_S = 30 * 86_400
+_BLOCKABLE = ("bruteforce", "flood", "c2", "exfiltration", "anomaly")
 
 
-def _checked(check: Any) -> AfterValidator:
+def checked(check: Any) -> AfterValidator:
     def validate(value: Any) -> Any:
         try:
             return check(value)
@@ -31,7 +36,7 @@ def _without_password(url: str) -> str:
     return url
 
 
-def _device_name(name: str) -> str:
+def device_name(name: str) -> str:
     if not 0 < len(name) <= 64 or not name.isprintable():
         raise InputError("a name is one line of up to 64 characters")
     return name
@@ -46,6 +51,29 @@ def _listen_address(text: str) -> str:
     return f"{match[1] or '127.0.0.1'}:{match[2]}"
 
 
+def block_seconds(duration: str) -> float:
+    if (seconds := seconds_in(duration)) > MAX_BLOCK_S:
+        raise InputError("a block lasts for at most 30 days; for longer, put a rule in your own firewall")
+    return seconds
+
+
+def _blockable(kind: str) -> str:
+    if kind.lower() not in _BLOCKABLE:
+        raise InputError(f"only kinds that can prove their source are blocked; choose from {', '.join(_BLOCKABLE)}")
+    return kind.lower()
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text, strict=False))
+    except ValueError:
+        raise InputError("that is not an address or network; write it as 192.168.1.7 or 192.168.1.0/24") from None
+
+
+def _lower(value: Any) -> str:
+    return str(value).lower()
+
+
 def _as_list(value: Any) -> Any:
     return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else value
 
@@ -55,7 +83,7 @@ class _Section(BaseModel):
 
 
 class Mqtt(_Section):
-    url: Annotated[str, _checked(_without_password)] | None = None
+    url: Annotated[str, checked(_without_password)] | None = None
     username: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
@@ -107,7 +135,7 @@ class Eve(_Section):
 
 
 class Metrics(_Section):
-    listen: Annotated[str, _checked(_listen_address)] | None = None
+    listen: Annotated[str, checked(_listen_address)] | None = None
 
 
 class Retention(_Section):
@@ -123,6 +151,35 @@ class Learning(_Section):
     indicators: Annotated[list[Path], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
 
 
+class Web(_Section):
+    listen: Annotated[str, checked(lambda text: host_and_port(text) and text)] | None = None
+    url: Annotated[str, checked(page_url)] | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file beside it")
+        if self.listen and is_wildcard(host_and_port(self.listen)[0]) and not self.url:
+            raise ValueError("listening everywhere includes the internet side; name the LAN address, or also set url")
+        return self
+
+    def address(self, usual_port: int, port: int | None = None) -> WebAddress:
+        """Anywhere but on loopback, it has TLS."""
+        host, own_port = host_and_port(self.listen or LOOPBACK)
+        return WebAddress(host, port or own_port or usual_port, bool(self.cert_file) or not is_loopback(host), self.url)
+
+
+class Blocking(_Section):
+    enabled: bool = False
+    dry_run: bool = False
+    automatic: Annotated[list[Annotated[str, checked(_blockable)]], BeforeValidator(_as_list)] = []
+    severity: Annotated[Literal["high", "medium", "low"], BeforeValidator(_lower)] = "medium"
+    duration: Annotated[str, checked(lambda text: block_seconds(text) and text)] = "2h"
+    never: Annotated[list[Annotated[str, checked(_network)]], BeforeValidator(_as_list)] = []
+
+
 class Fleet(_Section):
     share_alerts: bool = True
     rule: Annotated[str, AfterValidator(str.lower)] = "gain"
@@ -132,19 +189,22 @@ class Fleet(_Section):
     every_minutes: Annotated[int, Field(ge=1, le=525_600)] = 1440
     eve: Eve = Eve()
     metrics: Metrics = Metrics()
+    web: Web = Web()
 
 
 class Config(_Section):
-    gateway: Annotated[str, _checked(gateway_name)] | None = None
+    gateway: Annotated[str, checked(gateway_name)] | None = None
     interfaces: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=64)] = []
     state: Path | None = None
     model: Path | None = None
-    runtime: Annotated[Literal["onnx", "tflite"], BeforeValidator(lambda value: str(value).lower())] = "onnx"
+    runtime: Annotated[Literal["onnx", "tflite"], BeforeValidator(_lower)] = "onnx"
     mqtt: Mqtt = Mqtt()
     home_assistant: HomeAssistant = HomeAssistant()
     eve: Eve = Eve()
     metrics: Metrics = Metrics()
     retention: Retention = Retention()
     learning: Learning = Learning()
+    web: Web = Web()
+    blocking: Blocking = Blocking()
     fleet: Fleet = Fleet()
-    devices: dict[Annotated[str, _checked(mac_address)], Annotated[str, _checked(_device_name)]] = {}
+    devices: dict[Annotated[str, checked(mac_address)], Annotated[str, checked(device_name)]] = {}

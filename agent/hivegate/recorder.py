@@ -10,7 +10,7 @@ from hivegate.learning.samples import Samples
 from hivegate.meter.census import census
 from hivegate.models import NETWORKS
 from hivegate.sensor import Sensor
-from hivegate.state import alerts, devices, models, recent, retention, rules
+from hivegate.state import activity, alerts, contacts, devices, models, recent, retention, rules
 from hivegate.state.database import Database
 from hivegate.text import mac_text
 from hivegate_models.errors import ModelError
@@ -30,22 +30,24 @@ class Recorder:
         self._saved_us = 0
         self._habits_s = float("-inf")
         self._unsaved: list[Samples] = []
+        self._untallied: tuple[list[activity.Minute], list[activity.Hour]] = [], []
         self._unheld: dict[str, Alert] = {}
         self._models = dict.fromkeys(NETWORKS, "")
         self.collector = sensor.collect()
         self.lost = 0
         """Undelivered alerts that had to make room."""
         sensor.site.remembered_names = devices.names(database, given=False)
-        sensor.site.given_names = config.devices if config else devices.names(database, given=True)
+        self._configured_names = config.devices if config else devices.configured_names(database)
         for (saved,) in database.sql.execute("SELECT data FROM habits").fetchall():
             sensor.habits.restore(saved)
         self.load()
 
     def configure(self, config: Config) -> None:
-        self._config, self._sensor.site.given_names = config, config.devices
+        self._config, self._configured_names = config, config.devices
 
     def load(self) -> None:
-        """Take up the rules and models as they are now. A model that cannot be used leaves the present one running."""
+        """Take up names, rules and models as they are now. A model that cannot be used leaves the present one."""
+        self._sensor.site.given_names = devices.typed_names(self.database) | self._configured_names
         self._sensor.site.rules = rules.in_force(self.database, time.time())
         chosen = dict(self.database.sql.execute("SELECT network, id FROM models WHERE running").fetchall())
         for network in () if self._sensor.pinned else NETWORKS:
@@ -74,14 +76,18 @@ class Recorder:
     def save_samples(self) -> None:
         running_s, limits = time.monotonic() - self._started_s, (self._config or Config()).retention
         self._unsaved = self._unsaved or self.collector.drain()
-        if self._unsaved or self._unheld:
+        self._untallied = self._untallied if any(self._untallied) else self.collector.activity.drain()
+        if self._unsaved or self._unheld or any(self._untallied):
             with self.database.writing():
                 for samples in self._unsaved:
                     recent.add(self.database, samples, running_s)
+                    contacts.add(self.database, samples, running_s)
+                activity.add(self.database, *self._untallied, running_s)
+                retention.expire_tallies(self.database, running_s, limits.days, limits.max_mb * 10**6)
                 for event in self._unheld.values():
                     recent.hold(self.database, event)
                 recent.expire(self.database, running_s, limits.days, limits.max_mb * 10**6)
-        self._unsaved, self._unheld = [], {}
+        self._unsaved, self._unheld, self._untallied = [], {}, ([], [])
 
     def save(self, precision_s: float, **facts: str) -> None:
         """Save the samples, the devices that were seen since the last time and their habits; and forget what is old."""

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 from hivegate.errors import InputError
 
+SEVERITIES = ("high", "medium", "low", "info")
+"""The words for the severities 1 to 4."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS_S = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 

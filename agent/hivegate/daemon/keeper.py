@@ -27,10 +27,11 @@ from hivegate.outlets.background import Outlet
 from hivegate.outlets.mqtt import PATIENCE_S
 from hivegate.recorder import Recorder
 from hivegate.sensor import Sensor
-from hivegate.state import alerts
+from hivegate.state import alerts, blocks
 from hivegate.state.database import Database
-from hivegate.state.status import LastAlert, Problem, Status
+from hivegate.state.status import SAVE_PERIOD_S, LastAlert, Problem, Status
 from hivegate.text import timestamp
+from hivegate.web_address import GATEWAY_PORT
 
 MAX_UNSAVED = 2000
 """Events held in memory while the database cannot be written. Beyond it the oldest are counted and dropped."""
@@ -38,8 +39,7 @@ TICK_S = 0.5
 _LEAST_PAUSE_S = 0.05  # So that a storm of alerts shares its writes to disk.
 _EVENTS_PER_WRITE = 200
 _STATUS_PERIOD_S = 2
-SAVE_PERIOD_S = 600
-"""Of the status and the devices. Alerts are saved at once."""
+_BLOCKER_START_S = 30
 DEVICE_PRECISION_S = 3600
 _HOLD_AFTER_S = 10  # An incident's samples are saved this long after its alert.
 _NEEDS_RESTART = ("gateway", "interfaces", "state", "model", "runtime")
@@ -61,6 +61,7 @@ class Keeper:
         self._sensor, self._capture, self._database = sensor, capture, database
         self._settings, self._url = settings, url
         self._config = settings()
+        self._follow(self._config)
         self._recorder = Recorder(database, sensor, self._config)
         self._vitals = Vitals(capture, sensor.intake, sensor.sight)
         self._inbox: deque[Alert] = deque(maxlen=5 * MAX_UNSAVED)
@@ -80,6 +81,11 @@ class Keeper:
         self._outlets.apply(self._config, url)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._fault: BaseException | None = None
+
+    def _follow(self, config: Config) -> None:
+        page = config.web.address(GATEWAY_PORT)
+        self._page = page.url if page.is_shared else None
+        self._blocking, self._blocker_seen_s = config.blocking.enabled, time.monotonic()
 
     def start(self) -> None:
         if self._outlets.courier:
@@ -139,13 +145,15 @@ class Keeper:
                 for item in self._unsaved:
                     courier.send_unsaved(item)
         if time.monotonic() - self._status_s >= _STATUS_PERIOD_S:
-            self._refresh_status()
+            self._adopt_status(self._make_status())
         if courier:
             courier.send_status(self.status)
 
     def _take_events(self, count: int) -> None:
         for _ in range(min(count, len(self._inbox))):
             event = self._inbox.popleft()
+            if self._page:
+                event["hivegate"]["url"] = f"{self._page}/incidents/{event['hivegate']['incident']}"
             self._dropped += len(self._unsaved) == MAX_UNSAVED and not self._unsaved[0].delivered
             self._unsaved.append(Unsaved(event))
             self._status_s = float("-inf")
@@ -180,14 +188,18 @@ class Keeper:
             self._recorder.save_samples()
         if requests or time.monotonic() - self._saved_s >= SAVE_PERIOD_S:
             self._troubles.pop("disk", None)
-            self._refresh_status()
-            precision_s = 1 if requests or self._stopping else DEVICE_PRECISION_S
-            self._recorder.save(precision_s, status=json.dumps(self.status))
+            exact = self._stopping or any(what != "glance" for _, what in requests)
+            precision_s = 1 if exact else DEVICE_PRECISION_S
+            status = self._make_status()
+            self._recorder.save(precision_s, status=json.dumps(status))
+            self._adopt_status(status)
             self._saved_s = time.monotonic()
             database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])
 
-    def _refresh_status(self) -> None:
-        self.status, self._status_s = self._make_status(), time.monotonic()
+    def _adopt_status(self, status: Status) -> None:
+        former, self.status, self._status_s = self.status, status, time.monotonic()
+        if "disk" not in self._troubles and any(former[key] != self.status[key] for key in ("health", "problems")):
+            self._saved_s = float("-inf")
         problems = {each["message"]: each["remedy"] for each in self.status["problems"] if each["code"] != "broker"}
         for message in problems.keys() - self._told:
             _log.warning("%s; %s", message, problems[message])
@@ -199,7 +211,12 @@ class Keeper:
 
     def _make_status(self) -> Status:
         sensor, courier = self._sensor, self._outlets.courier
-        problems = [*self._vitals.problems(), *self._troubles.values(), *self._outlets.problems()]
+        problems = [
+            *self._vitals.problems(),
+            *self._troubles.values(),
+            *self._outlets.problems(),
+            *self._blocker_problems(),
+        ]
         try:
             outbox = int(self._database.value("SELECT count(*) FROM outbox"))
         except sqlite3.Error:
@@ -228,6 +245,14 @@ class Keeper:
             "unread": sensor.intake.problems,
         }
 
+    def _blocker_problems(self) -> list[Problem]:
+        if not self._blocking or blocks.are_enforced(self._database.folder):
+            self._blocker_seen_s = time.monotonic()
+        if time.monotonic() - self._blocker_seen_s < _BLOCKER_START_S:
+            return []
+        remedy = "install nftables and restart Hivegate; see `journalctl -u hivegate-blocker`"
+        return [{"code": "blocking", "message": "Blocking is enabled, but no blocker runs", "remedy": remedy}]
+
     def _reload(self) -> None:
         notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
@@ -239,6 +264,7 @@ class Keeper:
         else:
             self._troubles.pop("settings", None)
             self._recorder.configure(config)
+            self._follow(config)
             if replaced:
                 successor = self._outlets.courier
                 self._dismiss(

@@ -13,7 +13,8 @@ _EVENT = (
     "'event_type': h.kind, 'id': h.id, 'gateway': h.gateway, 'status': h.status, 'replayed': h.replayed, "
     "'summary': h.summary, 'device': h.device.name or h.device.mac or value_json.src_ip, "
     "'severity': value_json.alert.severity, 'signature': value_json.alert.signature, "
-    "'timestamp': value_json.timestamp, 'src_ip': value_json.src_ip, 'dest_ip': value_json.dest_ip"
+    "'timestamp': value_json.timestamp, 'src_ip': value_json.src_ip, 'dest_ip': value_json.dest_ip, "
+    "'url': h.get('url')"
     "} | to_json }}{% endif %}"
 )
 _LAST_ALERT = (

@@ -54,11 +54,57 @@ MIGRATIONS = (
         made_s REAL NOT NULL, running INTEGER NOT NULL, figures TEXT NOT NULL
     );
     """,
+    # It only adds, so that a sensor of the first release can go on writing until it is restarted.
+    """
+    CREATE INDEX alerts_by_incident ON alerts (json_extract(record, '$.hivegate.incident'));
+    CREATE INDEX labels_by_subject ON labels (subject);
+    CREATE INDEX rules_by_note ON rules (note);
+    CREATE TABLE incidents (
+        latest INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, told_s REAL NOT NULL, kind TEXT NOT NULL,
+        status TEXT NOT NULL, severity INTEGER NOT NULL, src_ip TEXT NOT NULL, dest_ip TEXT NOT NULL, mac TEXT
+    );
+    CREATE INDEX incidents_by_time ON incidents (told_s);
+    INSERT INTO incidents
+        SELECT number, incident, coalesce(told_s, time_s), kind, status, severity, src_ip, dest_ip, mac
+        FROM alerts JOIN (
+            SELECT max(number) AS number, json_extract(record, '$.hivegate.incident') AS incident,
+                max(time_s) FILTER (WHERE status != 'closed') AS told_s
+            FROM alerts GROUP BY incident
+        ) USING (number);
+    CREATE TRIGGER alert_added AFTER INSERT ON alerts BEGIN
+        INSERT INTO incidents VALUES (
+            new.number, json_extract(new.record, '$.hivegate.incident'), new.time_s, new.kind, new.status, new.severity,
+            new.src_ip, new.dest_ip, new.mac
+        ) ON CONFLICT (id) DO UPDATE SET latest = new.number, told_s = iif(new.status = 'closed', told_s, new.time_s),
+            kind = new.kind, status = new.status, severity = new.severity, src_ip = new.src_ip, dest_ip = new.dest_ip,
+            mac = new.mac;
+    END;
+    CREATE TRIGGER alert_dropped AFTER DELETE ON alerts BEGIN
+        DELETE FROM incidents WHERE latest = old.number;
+    END;
+    CREATE TABLE typed_names (mac TEXT PRIMARY KEY, name TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE minutes (
+        start_s INTEGER PRIMARY KEY, flows INTEGER NOT NULL, bytes INTEGER NOT NULL, kept_s REAL NOT NULL
+    );
+    CREATE TABLE hours (
+        start_s INTEGER, mac TEXT, flows INTEGER NOT NULL, sent INTEGER NOT NULL, received INTEGER NOT NULL,
+        lookups INTEGER NOT NULL, failed_lookups INTEGER NOT NULL, kept_s REAL NOT NULL, PRIMARY KEY (start_s, mac)
+    ) WITHOUT ROWID;
+    CREATE TABLE contacts (
+        mac TEXT, peer TEXT, protocol INTEGER, port INTEGER, address TEXT NOT NULL, samples INTEGER NOT NULL,
+        first_s REAL NOT NULL, last_s REAL NOT NULL, kept_s REAL NOT NULL, PRIMARY KEY (mac, peer, protocol, port)
+    ) WITHOUT ROWID;
+    CREATE TABLE blocks (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, address TEXT NOT NULL, made_s REAL NOT NULL, until_s REAL,
+        standing TEXT NOT NULL, reason TEXT, incident TEXT, automatic INTEGER NOT NULL, dry_run INTEGER NOT NULL
+    );
+    """,
 )
 """Script N takes the schema from version N to N + 1. A released script never changes.
 
 `kept_s` is the gateway's running time, by which rows expire, so that a wrong clock deletes nothing. Other times are
-Unix seconds. The outbox holds the numbers of the alerts that the broker has not confirmed.
+Unix seconds. The outbox holds the numbers of the alerts that the broker has not confirmed. An incident's
+`latest` is the number of its last alert, and `told_s` the time of the last one that notified.
 """
 
 
@@ -99,9 +145,8 @@ class Database:
         return InputError(f"the state in {self.folder} cannot be used: {error}; {remedy}")
 
     def _prepare(self) -> None:
-        if self.value("PRAGMA application_id") != self.application_id and self.value(
-            "SELECT count(*) FROM sqlite_master"
-        ):
+        foreign = "SELECT count(*) FROM sqlite_master, pragma_application_id WHERE application_id != ?"
+        if self.value(foreign, self.application_id):
             raise InputError(f"{self.folder / FILE} belongs to another program; choose another folder for the state")
         if self.value("PRAGMA user_version") > len(self.migrations):
             raise InputError(f"the state in {self.folder} was written by a newer Hivegate; upgrade this one")
@@ -114,7 +159,7 @@ class Database:
         if self.value("PRAGMA user_version") < len(self.migrations):
             with self.writing():
                 for script in self.migrations[int(self.value("PRAGMA user_version")) :]:
-                    for statement in script.split(";"):
+                    for statement in _statements(script):
                         self.sql.execute(statement)
                 self.sql.execute(f"PRAGMA user_version = {len(self.migrations)}")
                 self.sql.execute(f"PRAGMA application_id = {self.application_id}")
@@ -147,12 +192,11 @@ class Database:
 
     def lock(self) -> None:
         """Become the one sensor of this state, until `close` or the end of the process."""
-        for _ in range(10):  # `in_use` holds the lock for an instant.
-            if (descriptor := _try_lock(self.folder, fcntl.LOCK_EX)) is not None:
-                self._lock = descriptor
-                return
-            time.sleep(0.02)
-        raise InputError(f"the state in {self.folder} is in use by a running sensor; stop it, or give another --state")
+        self._lock = claim(self.folder)
+        if self._lock is None:
+            raise InputError(
+                f"the state in {self.folder} is in use by a running sensor; stop it, or give another --state"
+            )
 
     @contextmanager
     def changing_models(self) -> Iterator[None]:
@@ -175,6 +219,16 @@ class Database:
             os.close(self._lock)
 
 
+def _statements(script: str) -> Iterator[str]:
+    """One by one, since `executescript` would end the transaction. A trigger has semicolons inside."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
 def _try_lock(folder: Path, kind: int) -> int | None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -185,8 +239,17 @@ def _try_lock(folder: Path, kind: int) -> int | None:
     return descriptor
 
 
+def claim(folder: Path) -> int | None:
+    """The descriptor that holds the folder's lock, or None if another process does."""
+    for _ in range(10):  # `is_in_use` holds the lock for an instant.
+        if (descriptor := _try_lock(folder, fcntl.LOCK_EX)) is not None:
+            return descriptor
+        time.sleep(0.02)
+    return None
+
+
 def is_in_use(folder: Path) -> bool:
-    """Whether a sensor holds the state."""
+    """Whether a process has claimed the folder, as a sensor does with its state."""
     if (descriptor := _try_lock(folder, fcntl.LOCK_SH)) is not None:
         os.close(descriptor)
     return descriptor is None

@@ -1,6 +1,7 @@
 """Stored devices, with the addresses that each has had."""
 
 import ipaddress
+import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from hivegate.errors import InputError
 from hivegate.identity import mac_address
 from hivegate.state.database import Database
+
+MAX_PRESENT_ADDRESSES = 16
 
 
 class Device(NamedTuple):
@@ -47,30 +50,89 @@ def save(database: Database, devices: Iterable[Device], running_s: float, *, pre
 
 def give_names(database: Database, names: Mapping[str, str]) -> None:
     """Make the configuration's names the given ones. Call it within a transaction."""
-    stored = dict(database.sql.execute("SELECT mac, given_name FROM devices WHERE given_name IS NOT NULL").fetchall())
+    stored = configured_names(database)
     changes = [(names.get(mac), mac) for mac in {*stored, *names} if stored.get(mac) != names.get(mac)]
     database.sql.executemany("UPDATE devices SET given_name = ? WHERE mac = ?", changes)
 
 
 def names(database: Database, *, given: bool) -> dict[str, str]:
-    column = "given_name" if given else "heard_name"
-    return dict(database.sql.execute(f"SELECT mac, {column} FROM devices WHERE {column} IS NOT NULL").fetchall())
+    """The names that people gave, of which the configuration's win; or those that devices announced."""
+    if given:
+        return typed_names(database) | configured_names(database)
+    return dict(database.sql.execute("SELECT mac, heard_name FROM devices WHERE heard_name IS NOT NULL").fetchall())
 
 
-def stored(database: Database) -> list[Device]:
-    """The most recently seen first, and so their addresses."""
+def shown_names(database: Database) -> dict[str, str]:
+    return names(database, given=False) | names(database, given=True)
+
+
+def names_at(database: Database, addresses: Iterable[str]) -> dict[str, str]:
+    """By address, for those that belong to a device with a name."""
     query = """
-        SELECT mac, coalesce(given_name, heard_name), router, first_s, last_s, normal, habits
-        FROM devices ORDER BY last_s DESC, mac
+        SELECT address, coalesce(given_name, name, heard_name) AS shown
+        FROM addresses JOIN devices USING (mac) LEFT JOIN typed_names USING (mac)
+        WHERE shown IS NOT NULL AND address IN (SELECT value FROM json_each(?))
+    """
+    return dict(database.sql.execute(query, (json.dumps(list(addresses)),)).fetchall())
+
+
+def configured_names(database: Database) -> dict[str, str]:
+    return dict(database.sql.execute("SELECT mac, given_name FROM devices WHERE given_name IS NOT NULL").fetchall())
+
+
+def typed_names(database: Database) -> dict[str, str]:
+    """Those from the page. They are kept even when the device has been forgotten."""
+    return dict(database.sql.execute("SELECT mac, name FROM typed_names").fetchall())
+
+
+def type_name(database: Database, mac: str, name: str | None) -> None:
+    if name:
+        database.sql.execute("INSERT OR REPLACE INTO typed_names VALUES (?, ?)", (mac, name))
+    else:
+        database.sql.execute("DELETE FROM typed_names WHERE mac = ?", (mac,))
+
+
+def stored(database: Database, containing: str = "", limit: int = -1, offset: int = 0) -> list[Device]:
+    """The most recently seen first, and so their addresses. The text may be in a name, a MAC or an address."""
+    clause = """
+        WHERE ?1 = '' OR instr(lower(shown), lower(?1)) OR instr(mac, replace(lower(?1), '-', ':'))
+            OR mac IN (SELECT mac FROM addresses WHERE instr(address, lower(?1)))
+        ORDER BY last_s DESC, mac LIMIT ?2 OFFSET ?3
+    """
+    return _selected(database, clause, containing, limit, offset)
+
+
+def by_mac(database: Database, mac: str) -> Device | None:
+    return next(iter(_selected(database, "WHERE mac = ?", mac)), None)
+
+
+def _selected(database: Database, clause: str, *parameters: object) -> list[Device]:
+    query = f"""
+        SELECT mac, coalesce(given_name, name, heard_name) AS shown, router, first_s, last_s, normal, habits
+        FROM devices LEFT JOIN typed_names USING (mac) {clause}
     """
     devices = {
         row[0]: Device(row[0], row[1], bool(row[2]), row[3], row[4], {}, *row[5:])
-        for row in database.sql.execute(query)
+        for row in database.sql.execute(query, parameters)
     }
-    for address, mac, last_s in database.sql.execute("SELECT address, mac, last_s FROM addresses ORDER BY last_s DESC"):
-        if mac in devices:
-            devices[mac].addresses[address] = last_s
+    query = "SELECT address, mac, last_s FROM addresses WHERE mac IN (SELECT value FROM json_each(?)) ORDER BY 3 DESC"
+    for address, mac, last_s in database.sql.execute(query, (json.dumps(list(devices)),)):
+        devices[mac].addresses[address] = last_s
     return list(devices.values())
+
+
+def addresses(database: Database, mac: str) -> list[str]:
+    """All that the device is known to have had, the latest first."""
+    return list(device.addresses) if (device := by_mac(database, mac)) else []
+
+
+def present_addresses(database: Database, mac: str) -> list[str]:
+    """Those of the last day on which it was seen."""
+    query = """
+        SELECT address FROM addresses JOIN devices USING (mac)
+        WHERE mac = ? AND addresses.last_s > devices.last_s - 86400 ORDER BY addresses.last_s DESC LIMIT ?
+    """
+    return [row[0] for row in database.sql.execute(query, (mac, MAX_PRESENT_ADDRESSES))]
 
 
 def identify(database: Database, text: str) -> tuple[str | None, str | None]:

@@ -1,11 +1,19 @@
 """Keeping the database within its age and size."""
 
+from hivegate.state import activity, contacts
 from hivegate.state.database import Database
 
 MAX_DEVICES = 20_000
 MAX_ADDRESSES = 60_000
+MAX_TALLY_ROWS = 100_000
 _LOG_BYTES = 1_300_000  # The write-ahead log, its index, and the reserve.
 _DEVICE_BYTES = 120
+_SHARE_OF_EACH_TALLY = 0.02
+_TALLIES = (  # Table, key, the running time for which a row is kept, and its size in bytes.
+    ("minutes", "start_s", 2 * 86_400, 30),
+    ("hours", "start_s, mac", activity.WEEK_S, 55),
+    ("contacts", "mac, peer, protocol, port", contacts.KEPT_S, 110),
+)
 
 
 def running_s(database: Database) -> float:
@@ -23,9 +31,19 @@ def expire(database: Database, oldest_s: float, max_bytes: int) -> None:
     """Forget what was kept before a running time. Devices may take a quarter of the size. Call it in a transaction."""
     database.sql.execute("DELETE FROM alerts WHERE kept_s < ? AND number NOT IN outbox", (oldest_s,))
     for table, key, most in (("devices", "mac", MAX_DEVICES), ("addresses", "address", MAX_ADDRESSES)):
-        newest = f"SELECT {key} FROM {table} ORDER BY kept_s DESC LIMIT -1 OFFSET ?"
-        room = min(most, max_bytes // 8 // _DEVICE_BYTES)
-        database.sql.execute(f"DELETE FROM {table} WHERE kept_s < ? OR {key} IN ({newest})", (oldest_s, room))
+        _trim(database, table, key, oldest_s, min(most, max_bytes // 8 // _DEVICE_BYTES))
+
+
+def expire_tallies(database: Database, now_s: float, days: int, max_bytes: int) -> None:
+    """The amounts of traffic and the devices' contacts. `now_s` is the running time. Call it in a transaction."""
+    for table, key, kept_s, row_bytes in _TALLIES:
+        room = min(int(max_bytes * _SHARE_OF_EACH_TALLY / row_bytes), MAX_TALLY_ROWS)
+        _trim(database, table, key, now_s - min(kept_s, days * 86_400), room)
+
+
+def _trim(database: Database, table: str, key: str, oldest_s: float, room: int) -> None:
+    beyond = f"SELECT {key} FROM {table} ORDER BY kept_s DESC, 1 DESC LIMIT -1 OFFSET ?"
+    database.sql.execute(f"DELETE FROM {table} WHERE kept_s < ? OR ({key}) IN ({beyond})", (oldest_s, room))
 
 
 def make_room(database: Database, max_bytes: int) -> int:

@@ -3,6 +3,8 @@
 import json
 import sqlite3
 import time
+from contextlib import suppress
+from datetime import datetime
 from typing import Literal, TypeAlias, TypedDict, cast, get_args
 
 from hivegate.state.database import Database
@@ -12,7 +14,11 @@ Health: TypeAlias = Literal["ok", "starting", "blind", "dropping", "degraded", "
 HEALTHS = get_args(Health)[:5]
 LEVELS = frozenset(("devices", "outbox"))
 """The counts that can fall. The others only rise while the daemon runs."""
-Request: TypeAlias = Literal["report", "test"]
+Request: TypeAlias = Literal["report", "test", "glance"]
+"""A glance is answered with less writing than a report, and nobody waits for it."""
+SAVE_PERIOD_S = 600
+"""Of the status and the devices. Alerts, and a change of health, are saved at once."""
+_GLANCE_PERIOD_S = 30
 _PATIENCE_S = 5
 
 
@@ -65,10 +71,26 @@ def ask(database: Database, what: Request) -> bool:
 def current_status(database: Database) -> Status | None:
     """None if no daemon has ever run on this state."""
     answered = ask(database, "report")
-    if not (saved := database.fact("status")):
-        return None
-    status = cast(Status, json.loads(saved))
-    if not answered:
+    return _as_it_stands(database, _saved(database), answered)
+
+
+def glance(database: Database) -> Status | None:
+    """The status without waiting for it. If it is not fresh, the next one will be."""
+    if not (status := _saved(database)) or not database.in_use:
+        return _as_it_stands(database, status, answered=False)
+    age_s = abs(time.time() - datetime.fromisoformat(status["timestamp"]).timestamp())
+    if age_s > _GLANCE_PERIOD_S and not database.value("SELECT count(*) FROM requests"):
+        with suppress(sqlite3.OperationalError):
+            database.sql.execute("INSERT INTO requests VALUES (NULL, 'glance')")
+    return _as_it_stands(database, status, answered=age_s < SAVE_PERIOD_S + _GLANCE_PERIOD_S)
+
+
+def _saved(database: Database) -> Status | None:
+    return cast(Status, json.loads(saved)) if (saved := database.fact("status")) else None
+
+
+def _as_it_stands(database: Database, status: Status | None, answered: bool) -> Status | None:
+    if status and not answered:
         status["health"] = "unresponsive" if database.in_use else "stopped"
         message, remedy = {
             "stopped": ("The sensor is not running", "start it with `systemctl start hivegate` or `hivegate run`"),
