@@ -1,11 +1,13 @@
 """`hivegate run`."""
 
 import logging
+import os
 import signal
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from hivegate import places
+from hivegate import capabilities, places
 from hivegate.capture.interfaces import candidates
 from hivegate.capture.live import LiveCapture
 from hivegate.commands.context import settings
@@ -41,13 +43,19 @@ def run(
     if not (interfaces := interfaces or chosen.interfaces):
         raise InputError(f"no interface to watch; name the LAN side with -i, from {candidates()}")
     chosen.mqtt.broker(broker)  # So that a mistake in it is found before anything takes time.
-    capture = LiveCapture(interfaces)
-    sensor = Sensor(
-        live=True, model=model or chosen.model, runtime=runtime or chosen.runtime, gateway=gateway or chosen.gateway
-    )
     state = state or chosen.state or places.own_state()
-    places.become_owner(state)
-    with opened(state, create=True) as database:
+    with ExitStack() as stack:
+        if config and chosen.blocking.enabled and os.geteuid() == 0:  # The service has a unit for it.
+            from hivegate.blocking.enforcer import in_background
+
+            stack.enter_context(in_background(config, state, broker))
+        capabilities.give_up(capabilities.NET_ADMIN)
+        capture = LiveCapture(interfaces)
+        sensor = Sensor(
+            live=True, model=model or chosen.model, runtime=runtime or chosen.runtime, gateway=gateway or chosen.gateway
+        )
+        places.become_owner(state)
+        database = stack.enter_context(opened(state, create=True))
         database.lock()
         output = JsonLines() if as_json else Journal() if output_is_journal() else Table()
         keeper = Keeper(sensor, capture, database, output, lambda: settings(config), broker)

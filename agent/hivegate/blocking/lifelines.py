@@ -1,0 +1,77 @@
+"""What the gateway cannot do without, as root's configuration and the kernel tell it."""
+
+import ipaddress
+import re
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from hivegate.blocking.shelter import Shelter
+from hivegate.broker import Broker
+from hivegate.config import Config
+
+_NO_HOSTS = ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8")
+# The later ones name the real resolvers where the first names a stub on this machine.
+_RESOLVER_FILES = (
+    "/etc/resolv.conf",
+    "/run/systemd/resolve/resolv.conf",
+    "/run/NetworkManager/no-stub-resolv.conf",
+    "/run/dnsmasq/resolv.conf",
+)
+_RESOLVE_PERIOD_S = 60
+
+
+class BrokerAddresses:
+    """A name that stops resolving keeps the addresses that it had."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[float, list[str]]] = {}
+
+    def of(self, broker: Broker) -> list[str]:
+        asked_s, addresses = self._known.get(broker.host, (float("-inf"), []))
+        if time.monotonic() - asked_s >= _RESOLVE_PERIOD_S:
+            with suppress(OSError):
+                addresses = [str(each[4][0]) for each in socket.getaddrinfo(broker.host, None, type=socket.SOCK_STREAM)]
+            self._known[broker.host] = time.monotonic(), addresses
+        return addresses
+
+
+def lifelines(config: Config, url: str | None, brokers: BrokerAddresses) -> Shelter:
+    """As they are now. `url` is the broker of the command line."""
+    shelter = Shelter()
+    own = [each for addresses in psutil.net_if_addrs().values() for each in addresses]
+    shelter.add((each.address for each in own), "it is this gateway")
+    links = (ipaddress.IPv4Interface(f"{each.address}/{each.netmask}") for each in own if each.family == socket.AF_INET)
+    broadcasts = (str(link.network.broadcast_address) for link in links if link.network.num_addresses > 2)
+    shelter.add([*_NO_HOSTS, *broadcasts], "it is not the address of one host")
+    shelter.add(_routers(), "it is a router that this gateway uses")
+    shelter.add(_resolvers(), "it is this gateway's resolver")
+    for each in filter(None, (url, config.mqtt.url)):
+        shelter.add(brokers.of(Broker.parse(each)), "it is the broker")
+    shelter.add(config.blocking.never, "it is in blocking.never")
+    return shelter
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        return Path(path).read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+
+
+def _routers() -> Iterator[str]:
+    """The next hop of every route (proc_net(5)). A route without one has zeros there."""
+    for line in _lines("/proc/net/route")[1:]:
+        yield str(ipaddress.IPv4Address(int(line.split()[2], 16).to_bytes(4, sys.byteorder)))
+    for line in _lines("/proc/net/ipv6_route"):
+        yield str(ipaddress.IPv6Address(int(line.split()[4], 16)))
+
+
+def _resolvers() -> Iterator[str]:
+    for path in _RESOLVER_FILES:
+        yield from (match[1] for line in _lines(path) if (match := re.match(r"\s*nameserver\s+([^\s#;]+)", line)))

@@ -1,0 +1,102 @@
+"""`hivegate block` and `hivegate unblock`."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hivegate import places
+from hivegate.blocking.shelter import single_address
+from hivegate.commands.context import state_folder
+from hivegate.errors import InputError
+from hivegate.outlets.columns import print_columns
+from hivegate.state import blocks, devices
+from hivegate.state.blocks import Block, Standing
+from hivegate.state.database import Database, opened
+from hivegate.state.status import ask
+from hivegate.text import timestamp
+
+_log = logging.getLogger(__name__)
+
+
+def block(
+    target: str, *, duration: str | None, dry_run: bool, as_json: bool, state: Path | None, config: Path | None
+) -> None:
+    from hivegate.config import block_seconds
+
+    seconds = None if duration is None else block_seconds(duration)
+    with opened(state_folder(state, config)) as database:
+        addresses = _addresses(database, target, devices.present_addresses)
+        decided = blocks.ask_to_block(database, addresses, seconds, incident=None, dry_run=dry_run)
+    refused = [each for each in decided if each.standing == Standing.REFUSED]
+    _tell([each for each in decided if each not in refused], as_json)
+    if refused:
+        raise InputError("; ".join(each.account for each in refused))
+
+
+def unblock(target: str | None, *, as_json: bool, state: Path | None, config: Path | None) -> None:
+    """None is every address."""
+    with opened(state_folder(state, config)) as database:
+        lifted = blocks.ask_to_lift(
+            database, None if target is None else _addresses(database, target, devices.addresses)
+        )
+    if not lifted and target is not None:
+        raise InputError(f"{target} is not blocked; `hivegate block` lists what is")
+    _tell(lifted, as_json)
+    if not lifted:
+        _log.info("Nothing is blocked")
+
+
+def list_blocks(*, as_json: bool, state: Path | None, config: Path | None) -> None:
+    with opened(state_folder(state, config)) as database:
+        found, enforced = blocks.listed(database)[::-1], blocks.are_enforced(database.folder)
+    if as_json:
+        _tell(found, as_json)
+    elif found:
+        print_columns(("Address", "State", "By", "Made (UTC)", "Until (UTC)", "Why"), [_row(each) for each in found])
+    if not enforced:
+        _log.info("Blocking is off, so no block is in force")
+    elif not found:
+        _log.info("Nothing is blocked")
+
+
+def serve(*, state: Path | None, config: Path | None) -> None:
+    from hivegate.blocking.enforcer import enforce, roots_config
+
+    if not (path := config or places.service_config()):
+        raise InputError("the blocker needs its settings; name them with --config")
+    chosen = roots_config(path)
+    if chosen.blocking.enabled:
+        enforce(path, state or chosen.state or places.usual_state())
+    else:
+        _log.info("Blocking is off, since %s does not set blocking.enabled", path)
+
+
+def _addresses(database: Database, target: str, of_device: Callable[[Database, str], list[str]]) -> list[str]:
+    with suppress(InputError):
+        return [str(single_address(target))]
+    if "/" in target:
+        raise InputError(f"{target!r} is a network, and a block is of one host; give its address, name or MAC")
+    ask(database, "report")
+    mac, _ = devices.identify(database, target)
+    if not (addresses := of_device(database, mac or "")):
+        raise InputError(f"no address of {target} is known; `hivegate devices` lists them, or give an address")
+    return addresses
+
+
+def _time(unix_s: float | None) -> str | None:
+    return timestamp(unix_s * 1e6) if unix_s else None
+
+
+def _row(block: Block) -> list[str]:
+    times = [(_time(each) or "")[:16].replace("T", " ") for each in (block.made_s, block.until_s)]
+    why = block.reason or (f"alert {block.incident}" if block.incident else "")
+    return [block.address, block.standing, "policy" if block.automatic else "hand", *times, why]
+
+
+def _tell(found: Sequence[Block], as_json: bool) -> None:
+    for each in found:
+        fields = {"address": each.address, "state": each.standing, "reason": each.reason, "incident": each.incident}
+        fields |= {"made": _time(each.made_s), "until": _time(each.until_s)}
+        print(json.dumps(fields | {"automatic": bool(each.automatic)}) if as_json else each.account)

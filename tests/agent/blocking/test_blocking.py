@@ -1,0 +1,237 @@
+"""Blocking on a router between namespaces, with the real nftables."""
+
+import json
+import sys
+import time
+
+import psutil
+import pytest
+
+from craft import alerts_of, pcap, port_scan
+from hivegate.rules import Rule
+from hivegate.state import alerts, blocks, devices, rules
+from hivegate.state.database import opened
+from tools import HIVEGATE, hivegate, json_lines, need, wait_for
+
+ROUTER, GUESSER, NEIGHBOUR, SERVER = "10.77.0.1", "10.77.0.2", "10.77.0.3", "10.77.1.2"
+UPSTREAM, RESOLVER, BROKER, PRECIOUS = "10.77.1.254", "10.77.0.53", "10.77.0.60", "10.77.0.70"
+NGINX = """
+daemon off; user root; pid {0}/nginx.pid; error_log {0}/nginx.log; events {{}}
+http {{ access_log off; server {{ listen 80; listen [::]:80; auth_basic private; auth_basic_user_file /dev/null; }} }}
+"""
+ASK = """
+import socket, sys
+with socket.create_connection((sys.argv[1], 80), 0.5) as connection:
+    connection.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+    print(connection.recv(12))
+"""
+NET_ADMIN = 1 << 12
+
+
+class Site:
+    """Two hosts on the router's bridge, and a web server with a login behind it."""
+
+    def __init__(self, lab):
+        need("ip", "ss", "nft", "nginx", root=True)
+        self.lab, self.config = lab, lab.folder / "config.yaml"
+        self.router, self.guesser, self.neighbour, self.server = (lab.host() for _ in range(4))
+        for line in ("link add lan type bridge", f"address add {ROUTER}/24 dev lan", "link set lan up"):
+            self.router.run(f"ip {line}")
+        for number, (host, address) in enumerate(((self.guesser, GUESSER), (self.neighbour, NEIGHBOUR))):
+            self.router.run(f"ip link add port{number} master lan up type veth peer name eth0 netns {host.name}")
+            for line in (f"address add {address}/24 dev eth0", "link set eth0 up", f"route add {SERVER} via {ROUTER}"):
+                host.run(f"ip {line}")
+        lab.link(self.router, "10.77.1.1", self.server, SERVER)
+        self.router.run("sysctl -qw net.ipv4.ip_forward=1")
+        self.router.run(f"ip route add default via {UPSTREAM}")
+        self.server.run("ip route add 10.77.0.0/24 via 10.77.1.1")
+        (lab.folder / "nginx.conf").write_text(NGINX.format(lab.folder))
+        self.server.serve(["nginx", "-c", lab.folder / "nginx.conf"], 80)
+
+    def configure(self, more="", **blocking):
+        self.config.write_text(f"blocking: {json.dumps({'enabled': True} | blocking)}\n{more}")
+        self.config.chmod(0o644)
+
+    def start_blocker(self, more="", **blocking):
+        self.configure(more, **blocking)
+        with opened(self.lab.state, create=True):
+            pass
+        (resolvers := self.lab.folder / "resolv.conf").write_text(f"nameserver {RESOLVER}\n")
+        # `ip netns exec` gives it a mount namespace of its own.
+        with_resolver = "sh", "-c", f'mount --bind {resolvers} /etc/resolv.conf && exec "$@"', "-"
+        options = "--config", self.config, "--state", self.lab.state
+        blocker = self.router.start([*with_resolver, *HIVEGATE, "block", "--serve", *options])
+        wait_for(lambda: blocks.are_enforced(self.lab.state) or blocker.poll() is not None)
+        assert blocker.poll() is None, blocker.log()
+        return blocker
+
+    def do(self, *words):
+        return hivegate(*words, "--state", self.lab.state)
+
+    def ask(self, address, seconds=None):
+        with opened(self.lab.state) as database:
+            return blocks.ask_to_block(database, [address], seconds, incident=None, dry_run=False)[0]
+
+    def blocks(self):
+        with opened(self.lab.state) as database:
+            return blocks.listed(database)[::-1]
+
+    def decided(self, count):
+        return wait_for(lambda: len(found := self.blocks()) == count and found[-1].standing != "asked" and found)[-1]
+
+    def allow(self, rule):
+        with opened(self.lab.state) as database:
+            return rules.add(database, rule, time.time()).number
+
+    def reaches(self, host, address=SERVER):
+        return "401" in host.run([sys.executable, "-ISc", ASK, address], check=False)
+
+    def firewall(self):
+        return self.router.run("nft list ruleset")
+
+
+@pytest.fixture
+def site(lab):
+    return Site(lab)
+
+
+def capabilities(process):
+    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
+        return next(int(line.split()[1], 16) for line in status if line.startswith("CapPrm"))
+
+
+def test_a_guesser_is_cut_off_and_its_neighbour_is_not_and_the_block_expires(site):
+    need("hydra", "hping3")
+    site.configure(automatic=["bruteforce", "flood"], duration="4s")
+    sensor = site.router.watch("-i", "lan", "--config", site.config)
+    wait_for(lambda: blocks.are_enforced(site.lab.state))
+    enforcer, clerk = psutil.Process(sensor.pid).children(recursive=True)[:2]
+    assert [bool(capabilities(each) & NET_ADMIN) for each in (sensor, enforcer, clerk)] == [False, True, False]
+    assert not [file for file in enforcer.open_files() if "state.db" in file.path]
+    assert site.reaches(site.guesser) and site.reaches(site.neighbour)
+
+    guessing = site.guesser.start(f"env -C {site.lab.folder} hydra -I -l admin -x 3:3:a -t 4 http-get://{SERVER}/")
+    block = site.decided(1)
+    site.lab.kill(guessing)
+    assert (block.address, block.standing, block.automatic) == (GUESSER, "blocked", True)
+    assert block.incident == sensor.alerts()[0]["hivegate"]["incident"]
+    assert not site.reaches(site.guesser)
+    assert site.reaches(site.neighbour)
+    wait_for(lambda: site.reaches(site.guesser))
+    assert time.time() >= block.until_s
+    assert site.blocks()[0].standing == "expired"
+
+    site.guesser.run(f"hping3 -n -q -S -p 80 -a {NEIGHBOUR} -i u5000 -c 400 {SERVER}", check=False)
+    framed = wait_for(lambda: [each for each in site.blocks() if each.address == NEIGHBOUR])[0]
+    assert (framed.standing, "forged" in framed.reason) == ("refused", True)
+    assert site.reaches(site.neighbour)
+
+    assert sensor.stop() == 0
+    assert site.firewall() == ""
+
+
+def test_a_whole_forged_conversation_blocks_nobody_unless_the_kernel_saw_it_too(site):
+    site.start_blocker(automatic=["bruteforce"])
+    (alert,) = alerts_of(pcap(port_scan()))
+    alert |= {"src_ip": NEIGHBOUR, "dest_ip": SERVER, "dest_port": 80}
+    alert["timestamp"] = time.strftime("%Y-%m-%dT%H:%M:%S+0000", time.gmtime())
+
+    def raise_alert(name, **changes):
+        details = {"id": name, "incident": name, "kind": "bruteforce", "replayed": False}
+        alert["hivegate"] |= details | {"evidence": {"flows": 9, "conversations": 9}} | changes
+        with opened(site.lab.state) as database, database.writing():
+            alerts.add(database, alert, 0, undelivered=False)
+
+    raise_alert("forged")
+    assert "no real connection" in site.decided(1).reason
+    assert site.reaches(site.neighbour)
+    raise_alert("replayed", replayed=True)
+    raise_alert("other kind", kind="flood")
+    raise_alert("real")
+    assert (site.decided(2).incident, site.decided(2).standing) == ("real", "blocked")
+    assert not site.reaches(site.neighbour)
+
+    number = site.allow(Rule(kind="bruteforce", peer=SERVER))
+    wait_for(lambda: site.blocks()[-1].reason == f"rule {number} allows it")
+    assert site.reaches(site.neighbour)
+
+
+def test_allow_beats_block_and_what_the_gateway_needs_cannot_be_blocked(site):
+    site.start_blocker(f"mqtt: {{url: 'mqtt://{BROKER}'}}", never=[f"{PRECIOUS}/31"])
+    protected = {
+        ROUTER: "this gateway",
+        f"::ffff:{ROUTER}": "this gateway",
+        UPSTREAM: "a router",
+        RESOLVER: "resolver",
+        BROKER: "the broker",
+        PRECIOUS: "blocking.never",
+        "224.0.0.251": "one host",
+        "10.77.0.255": "one host",
+    }
+    for address, reason in protected.items():
+        block = site.ask(address)
+        assert (block.standing, reason in block.reason) == ("refused", True), address
+    assert "10.77." not in site.firewall()
+
+    with opened(site.lab.state) as database, database.writing():
+        devices.save(
+            database, [devices.Device("02:00:00:00:00:02", "laptop", False, 1, 2, {GUESSER: 2})], 0, precision_s=0
+        )
+    assert site.do("block", "Laptop", "--for", "10m").stdout == f"{GUESSER} is blocked for 10 min\n"
+    assert not site.reaches(site.guesser)
+    assert site.do("allow", "--device", "laptop").returncode == 0
+    wait_for(lambda: site.reaches(site.guesser))
+    refusal = site.do("block", GUESSER)
+    assert (refusal.returncode, refusal.stderr) == (1, f"hivegate: {GUESSER} is not blocked: rule 1 allows it\n")
+
+    assert site.ask(NEIGHBOUR).standing == "blocked"
+    site.configure(never=[NEIGHBOUR])
+    wait_for(lambda: site.reaches(site.neighbour))
+
+
+def test_the_database_cannot_get_past_the_configuration(site):
+    blocker = site.start_blocker(never=[PRECIOUS])
+    now_s = time.time()
+    with opened(site.lab.state) as database, database.writing():
+        for address, seconds in (
+            (PRECIOUS, 600),
+            (NEIGHBOUR, 10**9),
+            ("10.77.0.0/24", 600),
+            ("10.77.0.9 }; flush ruleset; #", 600),
+            ("fe80::9%x }; flush ruleset; #", 600),
+        ):
+            blocks.add(database, blocks.Block(0, address, now_s, now_s + seconds, "blocked"))
+    site.ask(GUESSER)
+    assert [each.address for each in site.blocks() if each.standing == "blocked"][1:] == [GUESSER]
+    sets = json.loads(site.router.run("nft -j list ruleset"))["nftables"]
+    entries = [entry["elem"]["val"] for each in sets for entry in each.get("set", {}).get("elem", [])]
+    assert (entries, blocker.poll()) == ([GUESSER, "fe80::9"], None)
+
+
+def test_by_hand_with_a_dry_run_and_when_the_blocker_dies(site):
+    site.router.run("nft add table inet theirs")
+    blocker = site.start_blocker(dry_run=True)
+    assert site.ask(GUESSER).standing == "dry_run"
+    assert site.reaches(site.guesser)
+    site.configure()
+    wait_for(lambda: site.ask(GUESSER).standing == "blocked")
+    assert "would be blocked for 2 h" in site.do("block", NEIGHBOUR, "--dry-run").stdout
+    assert (site.reaches(site.guesser), site.reaches(site.neighbour)) == (False, True)
+    assert site.do("unblock", GUESSER).returncode == 0
+    assert site.reaches(site.guesser)
+    assert [each["state"] for each in json_lines(site.do("block", "--json").stdout)][-2:] == ["lifted", "dry_run"]
+
+    site.ask(GUESSER, seconds=2)
+    site.lab.kill(blocker)
+    assert GUESSER in site.firewall()
+    wait_for(lambda: site.reaches(site.guesser))
+    assert "table inet theirs" in site.firewall()
+    assert "blocking is off" in site.do("block", GUESSER).stderr
+
+
+def test_a_configuration_that_others_can_change_is_refused(site):
+    site.configure()
+    site.config.chmod(0o666)
+    blocker = site.router.start([*HIVEGATE, "block", "--serve", "--config", site.config, "--state", site.lab.state])
+    assert blocker.wait(30) == 1
+    assert "only root may change it" in blocker.log()
