@@ -136,11 +136,19 @@ def install(
     broker: BrokerUrl = None,
     password_file: Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the broker's password.")] = None,
     gateway: Gateway = None,
+    web: Annotated[
+        str | None, typer.Option(metavar="ADDRESS[:PORT]", help="Serve the page with TLS at this LAN address.")
+    ] = None,
+    coordinator: Annotated[
+        bool, typer.Option("--coordinator", help="Install a fleet's coordinator. --broker is then the fleet's.")
+    ] = False,
 ) -> None:
     """Install or upgrade the systemd service. Needs root."""
     from hivegate.service.install import install
 
-    install(interface or [], broker=broker, gateway=gateway, password_file=password_file)
+    install(
+        interface or [], broker=broker, gateway=gateway, password_file=password_file, web=web, coordinator=coordinator
+    )
 
 
 @app.command()

@@ -12,17 +12,17 @@ Value = str | list[str] | None
 
 
 def with_setting(text: str, key: str, value: Value) -> str:
-    """`key` is NAME or SECTION.NAME. A new setting takes the place of its commented example, if there is one."""
+    """`key` is NAME, after any SECTION. A new setting takes the place of its commented example, if there is one."""
     names = key.split(".")
     text = text if text.endswith("\n") or not text else text + "\n"
     try:
-        edited = _set(text, yaml.compose(text, yaml.BaseLoader), names, _written(value))
+        edited = _set(text, names, _written(value))
         node = yaml.compose(edited, yaml.BaseLoader)
         for name in names:
             node = (_entry(node, name) or (None, None))[1]
         if node and _text(edited, node) == _written(value):
             return edited
-    except yaml.YAMLError:
+    except (yaml.YAMLError, RecursionError):
         pass
     raise InputError(f"{key} cannot be set in the configuration as it is laid out; set it there by hand")
 
@@ -50,21 +50,23 @@ def _end(node: Any) -> int:
     return int(node.end_mark.index)
 
 
-def _set(text: str, root: Any, names: list[str], written: str) -> str:
-    *section, name = names
-    if not section:
-        return _put(text, root, name, written, range(len(text)), "")
-    if not (entry := _entry(root, section[0])):
-        text = _put(text, root, section[0], "", range(len(text)), "")
-        root = yaml.compose(text, yaml.BaseLoader)
-        if not (entry := _entry(root, section[0])):
-            return text
-    heading, body = entry
-    if isinstance(body, yaml.ScalarNode) and (body.value or root.flow_style):
-        return _put(text, root, section[0], f"{{{name}: {written}}}", range(0), "")
-    start = text.index("\n", heading.end_mark.index) + 1
-    end = next((key.start_mark.index for key, _ in root.value if key.start_mark.index >= start), len(text))
-    return _put(text, body, name, written, range(start, end), " " * (heading.start_mark.column + 2))
+def _set(text: str, names: list[str], written: str) -> str:
+    """Goes down through the sections, and begins again whenever it has had to add one."""
+    mapping: Any = yaml.compose(text, yaml.BaseLoader)
+    lines, indent = range(len(text)), ""
+    for depth, name in enumerate(names[:-1], 1):
+        entry = _entry(mapping, name)
+        in_braces = getattr(mapping, "flow_style", False)
+        if not entry or (isinstance(entry[1], yaml.ScalarNode) and (entry[1].value or in_braces)):
+            if entry or in_braces:
+                for inner in reversed(names[depth:]):
+                    written = f"{{{inner}: {written}}}"
+                return _put(text, mapping, name, written, lines, indent)
+            return _set(_put(text, mapping, name, "", lines, indent), names, written)
+        start = text.index("\n", entry[0].end_mark.index) + 1
+        end = next((key.start_mark.index for key, _ in mapping.value if key.start_mark.index >= start), lines.stop)
+        mapping, lines, indent = entry[1], range(start, end), " " * (entry[0].start_mark.column + 2)
+    return _put(text, mapping, names[-1], written, lines, indent)
 
 
 def _put(text: str, mapping: Any, name: str, written: str, lines: range, indent: str) -> str:

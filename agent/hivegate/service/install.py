@@ -3,90 +3,180 @@
 import logging
 import os
 import pwd
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+from hivegate.broker import Broker
 from hivegate.errors import InputError
 from hivegate.outlets.mqtt import check_broker
-from hivegate.places import SERVICE_CONFIG, SERVICE_STATE, SERVICE_USER
+from hivegate.places import SERVICE_CONFIG
+from hivegate.programs import run
 from hivegate.service import layout, machine, release, source, unit
 from hivegate.service.changes import Changes, remove
+from hivegate.service.layout import COORDINATOR, GATEWAY, Role
 from hivegate.service.presence import Presence
-from hivegate.service.programs import run
 from hivegate.service.settings import Settings, plan
+from hivegate.state import fallback
+from hivegate.state.database import FILE
 
+_Accounts = Mapping[Role, pwd.struct_passwd]
 _log = logging.getLogger(__name__)
 
 
-def install(interfaces: Sequence[str], *, broker: str | None, gateway: str | None, password_file: Path | None) -> None:
+def install(
+    interfaces: Sequence[str],
+    *,
+    broker: str | None,
+    gateway: str | None,
+    password_file: Path | None,
+    web: str | None,
+    coordinator: bool,
+) -> None:
     with machine.administering("install"):
         python = machine.service_python()
-        account = machine.service_account()
-        _check_own_files()
-        settings = plan(SERVICE_CONFIG, interfaces, broker, gateway, password_file)
+        roles = _roles(bool(interfaces), coordinator)
+        known = {role: machine.service_account(role.user) for role in roles}
+        _check_own_files(roles)
+        fleet_broker = None
+        if coordinator or GATEWAY not in roles:
+            fleet_broker, broker = _fleet_broker(broker, password_file), None
+        settings = plan(SERVICE_CONFIG, interfaces, broker, gateway, password_file, web=web, roles=roles)
         if settings.login:
             check_broker(settings.login, settings.gateway)
         former = Presence.of_service() if settings.login else None
-        tflite = settings.before.runtime == "tflite"
 
         with Changes() as changes:
-            account = account or _add_account(changes)
-            if release.is_running_one(tflite=tflite):
-                new, outdated = layout.CURRENT.resolve(), []
-            else:
-                new = release.build(python, changes, tflite=tflite)
-                outdated = release.compile_as(account, new, changes)
-            _switch(new, settings, account, changes)
+            accounts = {role: account or _add_account(role, changes) for role, account in known.items()}
+            new, outdated = _prepare_release(python, accounts, changes, tflite=settings.before.runtime == "tflite")
+            _switch(new, settings, accounts, fleet_broker, changes)
+            logins = _start(accounts, pages_needed=web is not None)
             changes.keep()
 
         # Under the same name, another address may well be the same broker, where the topics are now in use.
         if former and (login := settings.login) and former.gateway != settings.gateway:
             (former._replace(broker=login) if former.broker[:3] == login[:3] else former).end()
         remove(*outdated, *(path for path in layout.RELEASES.iterdir() if not path.samefile(new)))
-    if unit.learner_is_failing():
-        _log.warning("The learner does not start, but capture runs; see journalctl -u %s", layout.LEARNER_UNIT.stem)
-    _log.info(
-        "Hivegate is watching %s as %s. Next: sudo hivegate doctor", ", ".join(settings.interfaces), settings.gateway
-    )
+        remove(GATEWAY.state / fallback.COPY)
+    print(logins, end="")
+    _give_account(roles, settings)
 
 
-def _check_own_files() -> None:
+def _roles(with_interfaces: bool, coordinator: bool) -> list[Role]:
+    """What is installed stays, and what is asked for is added."""
+    coordinator = coordinator or COORDINATOR.unit.exists()
+    gateway = with_interfaces or GATEWAY.unit.exists() or not coordinator
+    return [GATEWAY] * gateway + [COORDINATOR] * coordinator
+
+
+def _has_fleet() -> bool:
+    return (COORDINATOR.state / "coordinator" / FILE).exists()
+
+
+def _fleet_broker(url: str | None, password_file: Path | None) -> str | None:
+    if password_file:
+        raise InputError("--password-file is for a gateway's own broker; give it in an install without --coordinator")
+    if url is not None:
+        Broker.parse(url)
+        if _has_fleet():
+            _log.warning("The fleet exists already, and keeps the broker that its gateways were enrolled with")
+    return url
+
+
+def _check_own_files(roles: Sequence[Role]) -> None:
     if os.path.lexists(layout.COMMAND) and not machine.command_is_ours():
         raise InputError(
             f"{layout.COMMAND} is some other installation's; remove it, and install from a clone or a venv"
         )
     if layout.HOME.exists() and not layout.RELEASES.is_dir() and any(layout.HOME.iterdir()):
         raise InputError(f"{layout.HOME} holds other files, and the service needs that folder; move them elsewhere")
-    if layout.UNIT.is_symlink():
-        raise InputError(f"{layout.UNIT} is masked or linked; remove that link")
+    for role in roles:
+        if role.unit.is_symlink():
+            raise InputError(f"{role.unit} is masked or linked; remove that link")
 
 
-def _add_account(changes: Changes) -> pwd.struct_passwd:
-    line = f'u {SERVICE_USER} - "Hivegate intrusion detection" {SERVICE_STATE}'
+def _add_account(role: Role, changes: Changes) -> pwd.struct_passwd:
+    line = f'u {role.user} - "Hivegate intrusion detection" {role.state}'
     run("systemd-sysusers", "--inline", line, doing="adding the service's user")
-    changes.on_failure(machine.delete_account)
-    return pwd.getpwnam(SERVICE_USER)
+    changes.on_failure(lambda: machine.delete_account(role.user))
+    return pwd.getpwnam(role.user)
 
 
-def _switch(new: Path, settings: Settings, account: pwd.struct_passwd, changes: Changes) -> None:
+def _prepare_release(python: Path, accounts: _Accounts, changes: Changes, *, tflite: bool) -> tuple[Path, list[Path]]:
+    """The release to run, and the compiled code that it makes useless."""
+    running = release.is_running_one(tflite=tflite)
+    new = layout.CURRENT.resolve() if running else release.build(python, changes, tflite=tflite)
+    if GATEWAY not in accounts or (running and GATEWAY.unit.exists()):
+        return new, []
+    return new, release.compile_as(accounts[GATEWAY], new, changes)
+
+
+def _switch(new: Path, settings: Settings, accounts: _Accounts, fleet_broker: str | None, changes: Changes) -> None:
     os.sync()  # After a power cut, the link must not lead to half a release.
-    changes.on_failure(_resume if unit.is_wanted() else lambda: unit.systemctl("daemon-reload"))
-    changes.claim(SERVICE_STATE)
-    changes.claim(layout.LOGS)
+    running = [path for role in accounts for path in (role.unit, role.page) if unit.is_wanted(path)]
+    changes.on_failure(lambda: _resume(running))
+    for role in accounts:
+        changes.claim(role.state)
+        changes.claim(role.logs)
+    if GATEWAY in accounts and (GATEWAY.state / FILE).exists():
+        copy = partial(release.call_as, accounts[GATEWAY], new, doing="copying the state database")
+        copy(fallback.keep, GATEWAY.state)
+        changes.on_failure(lambda: copy(fallback.restore, GATEWAY.state))
+    if COORDINATOR in accounts and not _has_fleet():
+        _found_fleet(accounts[COORDINATOR], new, fleet_broker)
     if settings.password:
-        changes.write(layout.PASSWORD, settings.password + "\n", secret_of_group=account.pw_gid)
+        changes.write(layout.PASSWORD, settings.password + "\n", secret_of_group=accounts[GATEWAY].pw_gid)
     changes.write(SERVICE_CONFIG, settings.text)
     changes.link(layout.CURRENT, new)
     changes.link(layout.COMMAND, layout.PROGRAM)
-    for path in layout.UNITS:
-        if not path.is_symlink():  # A learner that was masked stays so.
+    units = [path for role in accounts for path in role.units]
+    for path in units:
+        if not path.is_symlink():  # One that was masked stays so.
             changes.write(path, source.shipped(f"systemd/{path.name}").read_text())
-    changes.on_failure(unit.stop)
+    changes.on_failure(lambda: unit.stop(units))
+
+
+def _found_fleet(account: pwd.struct_passwd, new: Path, broker: str | None) -> None:
+    COORDINATOR.state.mkdir(0o700, exist_ok=True)
+    os.chown(COORDINATOR.state, account.pw_uid, account.pw_gid)
+    options = ["--state", str(COORDINATOR.state), *(["--broker", broker] if broker else [])]
+    release.run_as(account, new / "bin" / "hivegate", "fleet", "init", *options, doing="making the fleet")
+
+
+def _start(accounts: _Accounts, *, pages_needed: bool) -> str:
+    """Returns how to log in to the pages, if they were asked for. Otherwise they may fail."""
     _log.info("Starting the service")
-    unit.restart()
-    unit.systemctl("enable", layout.UNIT.name)
+    for role in accounts:
+        unit.restart(role.unit)
+    logins, pages = "", {role: role.page for role in accounts if pages_needed or not role.page.is_symlink()}
+    for role, page in pages.items():
+        try:
+            unit.restart(page)
+        except InputError as error:
+            if pages_needed:
+                raise
+            _log.warning("There is no page: %s", error)
+        if pages_needed:
+            options = "--login", "--config", SERVICE_CONFIG, "--state", role.state
+            logins += release.run_as(accounts[role], layout.PROGRAM, "web", *options, doing="reading the login")
+    unit.systemctl("enable", *(role.unit.name for role in accounts), *(page.name for page in pages.values()))
+    return logins
 
 
-def _resume() -> None:
-    unit.restart()
-    _log.warning("The former version is running again, with its settings")
+def _resume(units: Sequence[Path]) -> None:
+    unit.systemctl("daemon-reload")
+    for path in units:
+        unit.restart(path)
+    if units:
+        _log.warning("The former version is running again, with its settings")
+
+
+def _give_account(roles: Sequence[Role], settings: Settings) -> None:
+    if GATEWAY in roles:
+        for follower in filter(unit.is_failing, GATEWAY.followers):
+            name = follower.stem.removeprefix("hivegate-")
+            _log.warning("The %s does not start, but capture runs; see journalctl -u %s", name, follower.stem)
+        watched = ", ".join(settings.interfaces)
+        _log.info("Hivegate is watching %s as %s. Next: sudo hivegate doctor", watched, settings.gateway)
+    if COORDINATOR in roles:
+        _log.info("The coordinator is running. Next: sudo hivegate fleet enroll NAME -o FILE")

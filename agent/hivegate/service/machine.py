@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hivegate.errors import InputError
-from hivegate.places import SERVICE_USER
+from hivegate.programs import run
 from hivegate.service import layout, source
-from hivegate.service.programs import run
 
 _SYSTEMD_IS_RUNNING = Path("/run/systemd/system")
 _HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
@@ -60,19 +59,19 @@ def service_python() -> Path:
     raise InputError(faults[0] if faults else "no Python is outside the home folders; run: apt install python3-venv")
 
 
-def service_account() -> pwd.struct_passwd | None:
+def service_account(user: str) -> pwd.struct_passwd | None:
     """None if there is none yet. A person's account of that name is neither used nor deleted."""
     try:
-        account = pwd.getpwnam(SERVICE_USER)
+        account = pwd.getpwnam(user)
     except KeyError:
         return None
     if not 0 < account.pw_uid < _FIRST_LOGIN_UID:
-        raise InputError(f"the user {SERVICE_USER} is a login account, and the service needs that name; rename it")
+        raise InputError(f"the user {user} is a login account, and the service needs that name; rename it")
     return account
 
 
-def delete_account() -> None:
-    run("userdel", SERVICE_USER, doing="deleting the service's user")
+def delete_account(user: str) -> None:
+    run("userdel", user, doing="deleting the service's user")
 
 
 def command_is_ours() -> bool:

@@ -5,13 +5,14 @@ import os
 import pwd
 import sys
 import tempfile
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 from hivegate.places import SERVICE_CACHE
+from hivegate.programs import run
 from hivegate.service import layout, source
 from hivegate.service.changes import Changes, remove
-from hivegate.service.programs import run
 
 _log = logging.getLogger(__name__)
 
@@ -50,13 +51,26 @@ def compile_as(account: pwd.struct_passwd, release: Path, changes: Changes) -> l
     older = list(SERVICE_CACHE.iterdir())
     changes.on_failure(lambda: remove(*set(SERVICE_CACHE.iterdir()).difference(older)))
     _log.info("Compiling the packet path for this machine; on a Raspberry Pi that takes some minutes")
-    run(
-        *(release / "bin" / "python", "-Ic", "from hivegate.warmup import warm_up; warm_up()"),
+    script = "from hivegate.warmup import warm_up; warm_up()"
+    run_as(account, release / "bin" / "python", "-Ic", script, doing="compiling")
+    return older
+
+
+def call_as(
+    account: pwd.struct_passwd, release: Path, function: Callable[[Path], None], folder: Path, *, doing: str
+) -> None:
+    """A function of Hivegate's, on a folder that root must not read."""
+    script = f"import sys, pathlib, {function.__module__} as it; it.{function.__name__}(pathlib.Path(sys.argv[1]))"
+    run_as(account, release / "bin" / "python", "-Ic", script, folder, doing=doing)
+
+
+def run_as(account: pwd.struct_passwd, *command: str | Path, doing: str) -> str:
+    return run(
+        *command,
         user=account.pw_uid,
         group=account.pw_gid,
         extra_groups=[],
         umask=0o027,
         env={"PATH": os.defpath, "HOME": account.pw_dir, "NUMBA_CACHE_DIR": str(SERVICE_CACHE)},
-        doing="compiling",
+        doing=doing,
     )
-    return older

@@ -1,5 +1,6 @@
 """What the options of `hivegate install` make of the configuration. Nothing is written here."""
 
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from hivegate.errors import InputError
 from hivegate.identity import gateway_name
 from hivegate.service import layout, source
 from hivegate.service.config_text import Value, with_setting
+from hivegate.web_address import host_and_port, is_wildcard, joined
+
+_FIRST_FREE_PORT = 1024
 
 
 class Settings(NamedTuple):
@@ -26,24 +30,32 @@ class Settings(NamedTuple):
 
 
 def plan(
-    path: Path, interfaces: Sequence[str], broker: str | None, gateway: str | None, password_file: Path | None
+    path: Path,
+    interfaces: Sequence[str],
+    broker: str | None,
+    gateway: str | None,
+    password_file: Path | None,
+    *,
+    web: str | None = None,
+    roles: Sequence[layout.Role] = (layout.GATEWAY,),
 ) -> Settings:
     """Start from the file at `path`, or else from the example, and change only what is given."""
     path = path if path.exists() else source.shipped("config.example.yaml")
     before = load_config(path)
-    changes: dict[str, Value] = {}
+    changes = {} if web is None else _pages(web, roles)
+    watching = layout.GATEWAY in roles
     if gateway is not None:
         changes["gateway"] = gateway_name(gateway)
     if watched := list(dict.fromkeys(interfaces)):
         changes["interfaces"] = watched
-    elif not before.interfaces:
+    elif watching and not before.interfaces:
         raise InputError(f"no interface to watch; name the LAN side with -i, from {candidates()}")
     for name in watched:
         interface_number(name)
 
     login = password = None
     # A plain upgrade does not depend on the broker being up.
-    if broker is not None or password_file or gateway or not layout.UNIT.exists():
+    if watching and (broker is not None or password_file or gateway or not layout.UNIT.exists()):
         mqtt = _mqtt(before.mqtt, broker, password_file)
         login = mqtt.broker(broker)
         if login and (password_file or (broker and Broker.parse(broker).password)):
@@ -61,6 +73,22 @@ def plan(
     return Settings(
         before, text, gateway_name(gateway or before.gateway), watched or before.interfaces, login, password
     )
+
+
+def _pages(address: str, roles: Sequence[layout.Role]) -> dict[str, Value]:
+    """On a machine that has both pages, the coordinator's takes the next port."""
+    host, port = host_and_port(address.strip())
+    if is_wildcard(host):
+        raise InputError(f"{host} would include the internet side; give --web this machine's LAN address")
+    if port and not _FIRST_FREE_PORT <= port <= 65536 - len(roles):
+        raise InputError(f"the page cannot have port {port}; choose one from {_FIRST_FREE_PORT} up, such as 8443")
+    try:
+        family, *_, where = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
+        socket.create_server(where, family=family).close()
+    except OSError:
+        raise InputError(f"{host} is not an address of this machine; `ip address` lists them") from None
+    keys = {layout.GATEWAY: "web.listen", layout.COORDINATOR: "fleet.web.listen"}
+    return {keys[role]: joined(host, port and port + offset) for offset, role in enumerate(roles)}
 
 
 def _mqtt(mqtt: Mqtt, url: str | None, password_file: Path | None) -> Mqtt:

@@ -1,8 +1,11 @@
 """`hivegate uninstall`. It also clears what an interrupted install or uninstall left."""
 
 import logging
+from pathlib import Path
 
-from hivegate.places import SERVICE_CACHE, SERVICE_CONFIG, SERVICE_STATE
+from hivegate.blocking.firewall import Firewall
+from hivegate.errors import InputError
+from hivegate.places import SERVICE_CACHE, SERVICE_CONFIG
 from hivegate.service import layout, machine, unit
 from hivegate.service.changes import remove
 from hivegate.service.presence import Presence
@@ -11,27 +14,36 @@ _log = logging.getLogger(__name__)
 
 
 def uninstall(*, purge: bool) -> None:
-    """Without `purge`, the settings, state and logs stay, and so does the user who owns them."""
+    """Without `purge`, the settings, states and logs stay, and so do the users who own them."""
     with machine.administering("uninstall"):
-        account = machine.service_account()
+        users = [role.user for role in layout.ROLES if machine.service_account(role.user)]
         presence = Presence.of_service()
-        if layout.UNIT.exists():
-            unit.systemctl("disable", layout.UNIT.name)
-            unit.stop()
+        units = [path for role in layout.ROLES for path in role.units]
+        _stop([path for path in units if path.is_file()])
         if presence:
             presence.end()
-        remove(*layout.UNITS, SERVICE_CACHE)
+        remove(*units, SERVICE_CACHE)
         if machine.command_is_ours():
             remove(layout.COMMAND)
-        drop_ins = (path.with_suffix(".service.d") for path in layout.UNITS)
-        kept = [SERVICE_CONFIG.parent, SERVICE_STATE, layout.LOGS, *drop_ins]
+        folders = (folder for role in layout.ROLES for folder in (role.state, role.logs))
+        kept = [SERVICE_CONFIG.parent, *folders, *(path.with_suffix(".service.d") for path in units)]
         if purge:
             remove(*kept)
-            if account:
-                machine.delete_account()
+            for user in users:
+                machine.delete_account(user)
         unit.systemctl("daemon-reload")
         if layout.RELEASES.is_dir():  # Last, since this command may be running from there.
             remove(layout.HOME)
     _log.info("The service is not installed any more")
     if left := [str(path) for path in kept if path.exists()]:
         _log.info("Kept for the next install: %s", ", ".join(left))
+
+
+def _stop(units: list[Path]) -> None:
+    if units:
+        unit.systemctl("disable", *(path.name for path in units))
+        unit.stop(units)
+    try:
+        Firewall().remove()  # A blocker that was killed has left its table.
+    except InputError as error:
+        _log.warning("Blocks may last until they expire: %s", error)

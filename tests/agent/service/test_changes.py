@@ -3,8 +3,8 @@ import os
 import pytest
 
 from hivegate.errors import InputError
+from hivegate.programs import run
 from hivegate.service.changes import Changes
-from hivegate.service.programs import run
 
 
 def contents(folder):

@@ -72,3 +72,32 @@ def test_another_broker_does_not_get_the_login(installed):
 def test_bad_options_are_refused(path, interfaces, broker, gateway, file, words):
     with pytest.raises(InputError, match=words):
         plan(path, interfaces, broker, gateway, file and path.with_name(file))
+
+
+@pytest.mark.parametrize(
+    "text", [None, INSTALLED, "{interfaces: [lo], fleet: {quorum: 1}}", "interfaces: lo\nfleet:\n"]
+)
+def test_each_page_gets_the_address_and_a_port_of_its_own(installed, text):
+    installed.write_text(text) if text else installed.unlink()
+    installed.write_text(plan(installed, ["lo"], None, None, None, web="127.0.0.2:8443", roles=layout.ROLES).text)
+    config = load_config(installed)
+    assert (config.web.listen, config.fleet.web.listen) == ("127.0.0.2:8443", "127.0.0.2:8444")
+    assert config.metrics.listen is config.fleet.metrics.listen is None
+
+
+def test_a_coordinator_needs_no_interface(path):
+    assert plan(path, [], None, None, None, roles=[layout.COORDINATOR]).interfaces == []
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [
+        ("0.0.0.0", "internet side"),
+        ("192.0.2.77", "not an address of this"),
+        ("127.0.0.1:443", "port"),
+        ("a b", "write"),
+    ],
+)
+def test_a_bad_address_for_the_page_is_refused(path, address, words):
+    with pytest.raises(InputError, match=words):
+        plan(path, ["lo"], None, None, None, web=address)
