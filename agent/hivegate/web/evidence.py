@@ -1,0 +1,130 @@
+"""An incident for a reader in a hurry: its figures, each beside the device's normal, and what to do next."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from hivegate.state.activity import Hour
+from hivegate.state.contacts import MAX_PER_DEVICE, Contact
+from hivegate.text import span
+from hivegate.web.words import number, size, unix_s
+
+if TYPE_CHECKING:
+    from hivegate.incidents.alerts import Alert
+
+_NAME_KINDS = ("dga", "dns_tunnel")
+_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "scans": ("Scans", number),
+    "sources": ("Sources", number),
+    "hosts": ("Hosts contacted", number),
+    "ports": ("Ports", number),
+    "failed_domains": ("Failed look-ups", number),
+    "distinct_names": ("Names looked up", number),
+    "flows": ("Connections", number),
+    "answered": ("Answered", number),
+    "refused": ("Refused", number),
+    "refused_logins": ("Logins refused", number),
+    "packets": ("Packets", number),
+    "packets_per_second": ("Packets a second", number),
+    "bytes": ("Data sent", size),
+    "bytes_received": ("Data received", size),
+    "answer_bytes": ("Data in answers", size),
+    "windows": ("Windows flagged", number),
+    "seconds": ("Duration", span),
+}
+_TELLING = {
+    "scan": ("hosts", "ports", "flows"),
+    "flood": ("flows", "bytes"),
+    "bruteforce": ("flows",),
+    "dga": ("failed_domains",),
+    "dns_tunnel": ("distinct_names",),
+}
+"""By kind, the figures that are worth setting beside the normal. For the other kinds they are flows and bytes."""
+_HOURLY = {"flows": "flows", "bytes": "sent", "failed_domains": "failed_lookups", "distinct_names": "lookups"}
+_ADVICE = {
+    "scan": "Inventory tools do this, and so do worms. If nobody started it, take the device off the network.",
+    "flood": "Unless this was a load test, the device may be in a botnet. Disconnect it, then reset and update it.",
+    "bruteforce": "An app with an old password can look like this. If it is not that, disconnect the device, "
+    "and check who has logged in to the target.",
+    "c2": "This is like traffic that was labelled as a bot's. If you do not know the peer, disconnect the device.",
+    "exfiltration": "A new backup looks like this too. If you do not know the peer, disconnect the device.",
+    "dga": "Malware looks for its controller like this. Disconnect the device, and check it or reset it.",
+    "dns_tunnel": "Some security products use DNS like this. If you do not know the domain, disconnect the device.",
+    "anomaly": "An update or a new setting can change a device's habits. If there was none, find out who the peer is.",
+    "routing": "A node is bending the radio network's routes. Find it, and check its firmware and keys.",
+    "test": "Nothing needs doing.",
+}
+_FROM_OUTSIDE = "It comes from the internet. Check that the target is meant to be open, and that it is up to date."
+_KNOCKS = "Every public address is scanned all day. Nothing answered, so nothing needs doing."
+
+
+class Figure(NamedTuple):
+    label: str
+    text: str
+
+
+class Comparison(NamedTuple):
+    label: str
+    value: float
+    text: str
+    normal: float
+    normal_label: str
+    normal_text: str
+
+
+def advice(alert: "Alert") -> str:
+    details = alert["hivegate"]
+    if details["status"] == "summary":
+        return _KNOCKS
+    return _FROM_OUTSIDE if details["origin"] == "outside" else _ADVICE.get(details["kind"], "")
+
+
+def _counts(alert: "Alert") -> dict[str, float]:
+    evidence = alert["hivegate"]["evidence"]
+    return {key: value for key in _FIGURES if isinstance(value := evidence.get(key), int | float)}
+
+
+def figures(alert: "Alert") -> list[Figure]:
+    """A count of refused logins is left out at 0, which is also what an encrypted login gives."""
+    counts = _counts(alert)
+    shown = (key for key in counts if counts[key] or key == "answered")
+    return [Figure(_FIGURES[key][0], _FIGURES[key][1](counts[key])) for key in shown]
+
+
+def known_before(alert: "Alert", contacts: Sequence[Contact]) -> list[Contact]:
+    return [contact for contact in contacts if contact.first_s < unix_s(alert["hivegate"]["started"]) - 1]
+
+
+def comparisons(alert: "Alert", hours: Sequence[Hour], usual: Sequence[Contact]) -> list[Comparison]:
+    """The normal is taken from hours that the incident did not touch.
+
+    If there are none, the unflagged flows of its own hours will do; but look-ups are not flagged one by one.
+    """
+    details, counts = alert["hivegate"], _counts(alert)
+    since_s, until_s = unix_s(details["started"]) - 3600, unix_s(alert["timestamp"])
+    clean = [hour for hour in hours if not since_s < hour.start_s <= until_s]
+    hours = clean or ([] if details["kind"] in _NAME_KINDS else hours)
+    spreads = {"hosts": len({each.peer for each in usual}), "ports": len({each.port for each in usual})}
+    found = []
+    for key in (key for key in _TELLING.get(details["kind"], ("flows", "bytes")) if counts.get(key, 0) > 1):
+        label, worded = _FIGURES[key]
+        if key in _HOURLY and hours:
+            normal = max(getattr(hour, _HOURLY[key]) for hour in hours)
+            found.append(
+                Comparison(label, counts[key], worded(counts[key]), normal, "Its busiest hour", worded(normal))
+            )
+        elif key in spreads and 0 < len(usual) < MAX_PER_DEVICE:
+            found.append(
+                Comparison(label, counts[key], worded(counts[key]), spreads[key], "Usually", worded(spreads[key]))
+            )
+    return found
+
+
+def is_usual_target(alert: "Alert", usual: Sequence[Contact]) -> bool | None:
+    """None if there is no one target, or too little or too much is known of the device to tell."""
+    evidence = alert["hivegate"]["evidence"]
+    if not usual or evidence.get("hosts") != 1 or evidence.get("ports") != 1:
+        return None
+    peers = alert["dest_ip"], evidence.get("peer_name")
+    if any(each.port == alert.get("dest_port") and (each.address in peers or each.peer in peers) for each in usual):
+        return True
+    return False if len(usual) < MAX_PER_DEVICE else None

@@ -1,0 +1,83 @@
+"""Values as the page words them, and the template environment that has them as filters."""
+
+from datetime import UTC, datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from hivegate.incidents.kinds import KINDS
+from hivegate.rules import Rule
+from hivegate.text import SEVERITIES, plural, span
+
+_FORMATS = {"moment": "%-d %b %Y, %H:%M UTC", "exact": "%-d %b %Y, %H:%M:%S UTC", "clock": "%H:%M", "day": "%-d %b"}
+_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6"}
+_SERVICES = {
+    21: "FTP", 22: "SSH", 23: "Telnet", 25: "Mail", 53: "DNS", 67: "DHCP", 80: "Web", 123: "Time", 443: "Secure web",
+    445: "File sharing", 554: "Video", 587: "Mail", 631: "Printing", 853: "Secure DNS", 993: "Mail", 1883: "MQTT",
+    3389: "Remote desktop", 8883: "Secure MQTT", 9100: "Printing",
+}  # fmt: skip
+
+
+def unix_s(when: str | float) -> float:
+    return datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
+
+
+def time_tag(when: str | float, style: str = "moment") -> Markup:
+    """In UTC. The page's script turns it into the reader's own time."""
+    moment = datetime.fromtimestamp(unix_s(when), UTC)
+    tag = Markup('<time datetime="{}" data-style="{}">{}</time>')
+    return tag.format(moment.isoformat(timespec="seconds"), style, moment.strftime(_FORMATS[style]))
+
+
+def size(count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= 0.9995 * scale:
+            return f"{count / scale:.{int(count < 9.95 * scale)}f} {unit}"
+    return f"{count:.0f} B"
+
+
+def number(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def severity(level: int) -> str:
+    return SEVERITIES[min(max(level, 1), len(SEVERITIES)) - 1]
+
+
+def kind_title(kind: str) -> str:
+    return KINDS[kind].signature if kind in KINDS else kind.capitalize()
+
+
+def service(protocol: int, port: int) -> str:
+    name = _PROTOCOLS.get(protocol, f"IP protocol {protocol}")
+    return f"{_SERVICES[port]} ({name} {port})" if port in _SERVICES else f"{name} {port}" if port else name
+
+
+def rule_scope(rule: Rule, names: dict[str, str]) -> str:
+    """What it silences, such as `Port scan alerts from nas towards 10.0.0.7`."""
+    source = names.get(rule.mac, rule.mac) if rule.mac else None
+    network, peer = (text and text.removesuffix("/128" if ":" in text else "/32") for text in (rule.network, rule.peer))
+    parts = ("from", source), ("at" if source else "from", network), ("towards", peer), ("about", rule.domain)
+    where = "".join(f" {word} {part}" for word, part in parts if part)
+    return f"{f'“{kind_title(rule.kind)}”' if rule.kind else 'all'} alerts{where}"
+
+
+def prose(message: str) -> Markup:
+    """One of our own messages, with its `commands` set as code."""
+    pieces = (message[:1].upper() + message[1:]).split("`")
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if at % 2 else piece for at, piece in enumerate(pieces)
+    )
+
+
+def equip(environment: Environment) -> Environment:
+    environment.loader = PackageLoader("hivegate.web")
+    environment.autoescape, environment.undefined = True, StrictUndefined
+    environment.trim_blocks = environment.lstrip_blocks = True
+    filters = time_tag, size, number, percent, severity, kind_title, service, rule_scope, prose, plural, span, unix_s
+    environment.filters |= {each.__name__: each for each in filters}
+    return environment
