@@ -1,5 +1,6 @@
 """How gateways and devices are named."""
 
+import ipaddress
 import re
 import socket
 
@@ -22,3 +23,10 @@ def mac_address(text: str) -> str:
     if not re.fullmatch(r"\w\w([:-]\w\w){5}|\w{4}(\.\w{4}){2}|\w{12}", text) or re.search(r"[^0-9a-fA-F:.-]", text):
         raise InputError("that is not a MAC address; write it as aa:bb:cc:dd:ee:ff")
     return bytes.fromhex(re.sub(r"[:.-]", "", text)).hex(":")
+
+
+def address_text(text: str | None) -> str | None:
+    try:
+        return None if text is None else str(ipaddress.ip_address(text.strip()))
+    except ValueError:
+        raise InputError(f"{text!r} is not an IP address; write it as 192.168.1.7") from None

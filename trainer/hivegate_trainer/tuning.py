@@ -3,10 +3,12 @@
 Each batch has three parts. Lessons are the site's rows. Near misses are lessons changed in a way that makes them other
 traffic; they keep the class that the network gave them before, which keeps a lesson narrow. Rehearsal is generated
 traffic with the scores that the network gave it before, which keeps what it knew.
+
+A graft is trained on the same three parts, to tell the first from the other two.
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,10 @@ from numpy.typing import NDArray
 
 from hivegate_models.bundle import Bundle
 from hivegate_models.tokens import buckets, host_text, texts, token_matrix
-from hivegate_trainer.flow import load_flow_network
+from hivegate_trainer.federation.vectors import Vector, assign, pull_towards
+from hivegate_trainer.flow import dense_network, load_flow_network
 from hivegate_trainer.generated_names import cloud_subdomain, random_label, tunnel_subdomain
+from hivegate_trainer.grafts import UNITS, Weights
 from hivegate_trainer.names import load_name_network, predict_texts
 from hivegate_trainer.network import Network
 from hivegate_trainer.training import Batch, fit
@@ -26,6 +30,10 @@ Classes = NDArray[np.integer[Any]]
 _FLOW_STEPS, _NAME_STEPS = 4000, 250
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
 _NAMES_PER_PART = 48
+_GRAFT_STEPS = 3000
+_GRAFT_DOUBT = 0.3
+"""Taken off a graft's log-odds, so that it flags a row only when about five to one sure."""
+_HARD_ROWS, _HARD_PER_BATCH, _HARD_RENEWAL_STEPS = 500, 24, 200
 _SYLLABLES = [
     start + vowel + end for start in "bcdfghlmnprstvw" for vowel in "aeiou" for end in ("", "", "n", "r", "s", "t")
 ]
@@ -54,8 +62,97 @@ class Traits(NamedTuple):
     """What else its device is doing."""
 
 
+class Steering(NamedTuple):
+    """What a fleet's rule asks of local training: where to start, and what to stay near, how strongly."""
+
+    start: Vector
+    anchor: Vector
+    pull: float
+
+
+def _steer(network: Network, steering: Steering | None) -> Callable[[float], None] | None:
+    if steering:
+        assign(network.parameters, steering.start)
+    return pull_towards(steering.anchor, network.parameters, steering.pull) if steering and steering.pull else None
+
+
+def _draws(weights: NDArray[np.float64], rng: np.random.Generator) -> Callable[[int], NDArray[np.intp]]:
+    cumulative = np.cumsum(weights / weights.sum())
+    return lambda count: np.minimum(np.searchsorted(cumulative, rng.random(count)), len(cumulative) - 1)
+
+
+def _parts(
+    lessons: Rows,
+    taught: NDArray[np.intp],
+    loose: Sequence[int],
+    rehearsal: Bytes,
+    traits: Traits,
+    rng: np.random.Generator,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The chosen rows as lessons followed by near misses, and rows to rehearse."""
+    known = rng.choice(rehearsal, _REHEARSED) / np.float32(255)
+    inputs = _varied(
+        lessons.inputs[taught] / np.float32(255), np.isin(lessons.labels[taught], loose), known, traits, rng
+    )
+    inputs[_LESSONS:] = _changed(inputs[_LESSONS:], known[:_NEAR_MISSES], traits, rng)
+    known[::4] = _blended(known[::4], rng)
+    return inputs, known
+
+
+def _shares(caution: float, more: int = 0) -> NDArray[np.float32]:
+    weights = np.repeat([1, caution / 2, caution], [_LESSONS, _NEAR_MISSES, _REHEARSED + more]).astype(np.float32)
+    return weights / np.float32(weights.sum())
+
+
+def train_graft(
+    lessons: Rows,
+    others: Bytes,
+    rehearsal: Bytes,
+    traits: Traits,
+    *,
+    classes: int,
+    loose: Sequence[int],
+    caution: float,
+    seed: int,
+) -> Weights:
+    """A graft that answers to the lessons, and not to the site's `others` rows."""
+    rng, taught = np.random.default_rng(seed), np.unique(lessons.labels)
+    network = dense_network((rehearsal.shape[1], UNITS, 1 + len(taught)), rng)
+    draw, pools = _draws(lessons.weights, rng), [rehearsal, *[others[:: len(others) // 20_000 + 1]] * bool(len(others))]
+    shares = _shares(caution, _HARD_PER_BATCH * len(pools))
+
+    def hardest(pool: Bytes) -> Bytes:
+        return pool[np.argsort(network.predict(pool / np.float32(255))[:, 0])[:_HARD_ROWS]]
+
+    def batches() -> Iterator[Batch]:
+        while True:
+            hard = [hardest(pool) for pool in pools]
+            for _ in range(_HARD_RENEWAL_STEPS):
+                rows, labels = draw(_LESSONS + _NEAR_MISSES), np.zeros(len(shares), np.intp)
+                labels[:_LESSONS] = 1 + np.searchsorted(taught, lessons.labels[rows[:_LESSONS]])
+                more = [rng.choice(pool, _HARD_PER_BATCH) / np.float32(255) for pool in hard]
+                inputs = np.vstack([*_parts(lessons, rows, loose, rehearsal, traits, rng), *more], dtype=np.float32)
+                yield Batch(inputs, labels, shares)
+
+    fit(network, batches(), steps=_GRAFT_STEPS, rng=rng, rate=2e-2, weight_decay=0.03, smoothing=1e-3)
+    graft = network.parameters
+    against_none = np.zeros((1 + len(taught), classes), np.float32)
+    against_none[0, taught], against_none[1 + np.arange(len(taught)), taught] = -1, 1
+    scores = {name: graft[name] @ against_none for name in ("1.weights", "1.bias")}
+    scores["1.bias"] -= _GRAFT_DOUBT
+    return graft | scores
+
+
 def tune_flow_network(
-    base: Bundle, lessons: Rows, rehearsal: Bytes, traits: Traits, *, loose: Sequence[int], caution: float, seed: int
+    base: Bundle,
+    lessons: Rows,
+    rehearsal: Bytes,
+    traits: Traits,
+    *,
+    loose: Sequence[int],
+    caution: float,
+    seed: int,
+    steering: Steering | None = None,
 ) -> Network:
     """`loose` are the classes that are a kind of conversation, whatever its age and surroundings.
 
@@ -73,24 +170,18 @@ def tune_flow_network(
     )
     # Half the draws go to what the network gets wrong, however little of the buffer that is.
     wrong = lessons.weights * surprising if surprising.any() else lessons.weights
-    odds = [np.cumsum(each / each.sum()) for each in (lessons.weights, wrong)]
-    weights = np.repeat([1, caution / 2, caution], [_LESSONS, _NEAR_MISSES, _REHEARSED]).astype(np.float32)
-
-    def draw(cumulative: NDArray[np.float64], count: int) -> NDArray[np.intp]:
-        return np.minimum(np.searchsorted(cumulative, rng.random(count)), len(cumulative) - 1)
+    any_row, wrong_row, shares = _draws(lessons.weights, rng), _draws(wrong, rng), _shares(caution)
 
     def batches() -> Iterator[Batch]:
         while True:
-            taught = np.concatenate([draw(odds[0], _LESSONS // 2), draw(odds[1], _LESSONS // 2 + _NEAR_MISSES)])
-            known, labels = rng.choice(rehearsal, _REHEARSED) / np.float32(255), lessons.labels[taught]
-            inputs = _varied(lessons.inputs[taught] / np.float32(255), np.isin(labels, loose), known, traits, rng)
-            inputs[_LESSONS:] = _changed(inputs[_LESSONS:], known[:_NEAR_MISSES], traits, rng)
+            taught = np.concatenate([any_row(_LESSONS // 2), wrong_row(_LESSONS // 2 + _NEAR_MISSES)])
+            (inputs, known), labels = _parts(lessons, taught, loose, rehearsal, traits, rng), lessons.labels[taught]
             labels[_LESSONS:] = before.predict(inputs[_LESSONS:]).argmax(1)
-            known[::4] = _blended(known[::4], rng)
             targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], before.predict(known)])
-            yield Batch(np.vstack([inputs, known]), targets, weights / weights.sum())
+            yield Batch(np.vstack([inputs, known]), targets, shares)
 
-    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=5e-3, weight_decay=0.0, smoothing=1e-3)
+    pull = _steer(network, steering)
+    fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=5e-3, weight_decay=0.0, smoothing=1e-3, after_step=pull)
     return network
 
 
@@ -145,7 +236,15 @@ def generated_texts(count: int, seed: int) -> list[bytes]:
     return [text for text in made if text]
 
 
-def tune_name_network(base: Bundle, taught: Sequence[bytes], labels: Classes, *, caution: float, seed: int) -> Network:
+def tune_name_network(
+    base: Bundle,
+    taught: Sequence[bytes],
+    labels: Classes,
+    *,
+    caution: float,
+    seed: int,
+    steering: Steering | None = None,
+) -> Network:
     """Rehearsal here is generated texts, with the base network's own outputs as their targets."""
     rng, network = np.random.default_rng(seed), load_name_network(base)
     rehearsed = generated_texts(6000, seed)
@@ -164,5 +263,15 @@ def tune_name_network(base: Bundle, taught: Sequence[bytes], labels: Classes, *,
             weights = np.repeat([1, caution], counts).astype(np.float32)
             yield Batch(tokens[rows, :length].astype(np.int32), targets[rows], weights / weights.sum())
 
-    fit(network, batches(), steps=_NAME_STEPS, rng=rng, rate=1.5e-3, weight_decay=0.0, quantised_share=0.1)
+    pull = _steer(network, steering)
+    fit(
+        network,
+        batches(),
+        steps=_NAME_STEPS,
+        rng=rng,
+        rate=1.5e-3,
+        weight_decay=0.0,
+        quantised_share=0.1,
+        after_step=pull,
+    )
     return network

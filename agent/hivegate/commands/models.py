@@ -3,16 +3,13 @@
 import json
 import logging
 from pathlib import Path
-from typing import Any
 
 from hivegate.commands.context import state_folder
 from hivegate.errors import InputError
-from hivegate.models import NETWORKS
 from hivegate.outlets.columns import print_columns
 from hivegate.state import models
-from hivegate.state.database import Database, opened
+from hivegate.state.database import opened
 from hivegate.state.status import ask
-from hivegate.text import timestamp
 from hivegate_models.bundle import Bundle, shipped
 from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import FlowScorer, NameScorer
@@ -20,24 +17,9 @@ from hivegate_models.scoring import FlowScorer, NameScorer
 _log = logging.getLogger(__name__)
 
 
-def _described(database: Database) -> list[dict[str, Any]]:
-    found = []
-    for network in NETWORKS:
-        bundle, versions = Bundle.load(shipped(network)), models.versions(database, network)
-        first = models.Version(
-            bundle.id, network, "shipped", 0, not any(each.running for each in versions), dict(bundle.figures)
-        )
-        for version in (first, *versions):
-            made = timestamp(version.made_s * 1e6) if version.made_s else None
-            found.append(
-                {name: value for name, value in version._asdict().items() if name != "made_s"} | {"made": made}
-            )
-    return found
-
-
 def list_models(*, state: Path | None, config: Path | None, as_json: bool, only: str | None = None) -> None:
     with opened(state_folder(state, config)) as database:
-        found = [model for model in _described(database) if only in (None, model["id"])]
+        found = [model for model in models.described(database) if only in (None, model["id"])]
     if not found:
         raise InputError(f"there is no model {only!r}; `hivegate models` lists them")
     if as_json or only:
@@ -51,6 +33,8 @@ def list_models(*, state: Path | None, config: Path | None, as_json: bool, only:
             (model["made"] or "")[:16].replace("T", " "),
             "{rows:,} rows; mistakes {error_before:.1%} before, {error:.1%} after".format_map(model["figures"])
             if model["origin"] == "learned"
+            else f"the fleet's model {model['figures']['serial']}"
+            if model["origin"] == "fleet"
             else "",
         ]
         for model in found
@@ -80,19 +64,6 @@ def import_model(folder: Path, *, state: Path | None, config: Path | None) -> No
 
 def roll_back(model: str | None, *, state: Path | None, config: Path | None) -> None:
     with opened(state_folder(state, config)) as database, database.changing_models():
-        known = _described(database)
-        with database.writing():
-            if model in (None, *NETWORKS):
-                own = [each for each in known if each["running"] and each["made"]]
-                network = model or max(own, key=lambda each: str(each["made"]), default={"network": "flow"})["network"]
-                models.roll_back(database, network)
-            elif chosen := next((each for each in known if each["id"] == model), None):
-                network = chosen["network"]
-                models.select(database, network, model)
-            else:
-                raise InputError(f"there is no model {model!r}; `hivegate models` lists them")
-            models.load(database, network, models.running(database, network))  # A damaged one undoes the choice.
-            models.hold(database, network)
+        running = models.go_back(database, model)
         ask(database, "report")
-        running = next(each["id"] for each in _described(database) if each["running"] and each["network"] == network)
     _log.info("Now running %s. It stays until a label is made or undone; undo the one that was wrong", running)

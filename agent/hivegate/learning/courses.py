@@ -1,11 +1,13 @@
 """For each network: how it is tuned, what it gets wrong of the lessons, and whether it has lost what it knew."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hivegate.learning.fleet_bundles import is_fleets, model_in, save_fleet_bundle
 from hivegate.learning.lessons import Lessons
 from hivegate_models import known_domains
 from hivegate_models.bundle import Arrays, Bundle, shipped
@@ -13,6 +15,7 @@ from hivegate_models.domains import split
 from hivegate_models.scoring import FlowScorer, NameScorer
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, texts
 from hivegate_trainer import tuning
+from hivegate_trainer.federation.reference import flow_verdicts
 from hivegate_trainer.flow import save_flow_bundle
 from hivegate_trainer.names import save_name_bundle
 
@@ -44,15 +47,53 @@ _INCIDENTAL = (
     "service_failed",
     "target_failed",
 )
-_FLAGGED = 0.8
 _BATCH_ROWS = 8192
 _MORE_FALSE_SHARE = 0.005
 _SLIPPED_TO = 0.9
+_SAME_BYTES = 5
 
 
-class FlowCourse:
-    def __init__(self, base: Bundle, runtime: str) -> None:
-        self._base, self._runtime = base, runtime
+class Course(ABC):
+    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
+        self._base, self._runtime, self._seed, self._steering = base, runtime, seed, steering
+
+    @abstractmethod
+    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]: ...
+
+    @abstractmethod
+    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle: ...
+
+    @abstractmethod
+    def losses(self, candidate: Bundle) -> str | None:
+        """What the candidate has lost on the reference set, beside the base model."""
+
+    def rehearse_slips(self, candidate: Bundle) -> None:
+        """Make the next candidate differ from this one, which failed."""
+        self._seed += is_fleets(self._base)
+
+    def trusted(self, lessons: Lessons) -> Lessons:
+        """Without the quiet history that a fleet's model flags: an attack may have gone unnoticed there."""
+        if not is_fleets(self._base):
+            return lessons
+        return lessons.where(lessons.explicit | (lessons.kinds != "benign") | ~self.mistakes(self._base, lessons))
+
+    def worth_learning(self, lessons: Lessons, wrong: NDArray[np.bool_]) -> bool:
+        """A fleet's model is not tuned for a few missed rows, or every gateway would train after every round."""
+        return bool((lessons.unlearned(wrong) if is_fleets(self._base) else wrong).any())
+
+
+class FlowCourse(Course):
+    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
+        super().__init__(base, runtime, seed, steering)
+        self._loose = [base.classes.index(kind) for kind in LOOSE_KINDS]
+        names = [column.name for column in base.columns]
+        self._traits = tuning.Traits(
+            sizes=[names.index(name) for name in _SIZES],
+            marks=[names.index(name) for name in _MARKS],
+            growing=[at for at, name in enumerate(names) if name in _GROWING or name.startswith(_GROWING_VIEWS)],
+            incidental=[names.index(name) for name in _INCIDENTAL],
+            surroundings=[at for at, name in enumerate(names) if name.startswith("source_")],
+        )
         self._rehearsal, self._reference = (self._set(name) for name in ("rehearsal", "reference"))
         self._found_before = self._found(base)
         self._slipping = np.zeros(len(self._reference["attacks"]), bool)
@@ -69,39 +110,35 @@ class FlowCourse:
         batches = (inputs[at : at + _BATCH_ROWS] for at in range(0, max(len(inputs), 1), _BATCH_ROWS))
         return np.concatenate([scorer.score(np.expm1(batch * steps).astype(np.float32)) for batch in batches])
 
-    def _classes(self, lessons: Lessons) -> NDArray[np.intp]:
+    def _rows(self, lessons: Lessons) -> tuning.Rows:
         kinds, places = np.unique(lessons.kinds, return_inverse=True)
-        return np.array([self._base.classes.index(kind) for kind in kinds], np.intp)[places]
+        classes = np.array([self._base.classes.index(kind) for kind in kinds], np.intp)[places]
+        return tuning.Rows(lessons.samples.in_columns(self._base.columns).inputs, classes, lessons.weights)
 
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
-        scores = self._scores(bundle, lessons.samples.in_columns(self._base.columns).inputs)
-        verdicts = np.where(1 - scores[:, 0] >= _FLAGGED, scores[:, 1:].argmax(axis=1) + 1, 0)
-        wrong: NDArray[np.bool_] = verdicts != self._classes(lessons)
-        return wrong
-
-    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
-        base, inputs = self._base, lessons.samples.in_columns(self._base.columns).inputs
-        names = [column.name for column in base.columns]
-        traits = tuning.Traits(
-            sizes=[names.index(name) for name in _SIZES],
-            marks=[names.index(name) for name in _MARKS],
-            growing=[at for at, name in enumerate(names) if name in _GROWING or name.startswith(_GROWING_VIEWS)],
-            incidental=[names.index(name) for name in _INCIDENTAL],
-            surroundings=[at for at, name in enumerate(names) if name.startswith("source_")],
-        )
+    def _rehearsed(self) -> NDArray[np.uint8]:
         rehearsal, slipping = self._rehearsal["inputs"], self._reference["inputs"][self._slipping]
         if len(slipping):
             rehearsal = np.vstack([rehearsal, np.resize(slipping, (len(rehearsal) // 10, slipping.shape[1]))])
+        return rehearsal
+
+    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
+        rows = self._rows(lessons)
+        wrong: NDArray[np.bool_] = flow_verdicts(self._scores(bundle, rows.inputs)) != rows.labels
+        return wrong
+
+    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
+        base, rows, rehearsal = self._base, self._rows(lessons), self._rehearsed()
         network = tuning.tune_flow_network(
             base,
-            tuning.Rows(inputs, self._classes(lessons), lessons.weights),
+            rows,
             rehearsal,
-            traits,
-            loose=[base.classes.index(kind) for kind in LOOSE_KINDS],
+            self._traits,
+            loose=self._loose,
             caution=caution,
-            seed=0,
+            seed=self._seed,
+            steering=self._steering,
         )
-        calibration = np.vstack([rehearsal[::6], inputs[:: len(inputs) // 2000 + 1]]) / np.float32(255)
+        calibration = np.vstack([rehearsal[::6], rows.inputs[:: len(rows.inputs) // 2000 + 1]], dtype=np.float32) / 255
         return save_flow_bundle(
             out,
             network,
@@ -115,13 +152,16 @@ class FlowCourse:
     def _found(self, bundle: Bundle) -> NDArray[Any]:
         """The share of each reference attack's rows that is flagged; first that of the benign rows."""
         attacks = self._reference["attacks"]
-        flagged = 1 - self._scores(bundle, self._reference["inputs"])[:, 0] >= _FLAGGED
+        flagged = flow_verdicts(self._scores(bundle, self._reference["inputs"])) > 0
         return np.bincount(attacks, flagged) / np.maximum(np.bincount(attacks), 1)
 
+    def rehearse_slips(self, candidate: Bundle) -> None:
+        super().rehearse_slips(candidate)
+        attacks = self._reference["attacks"]
+        self._slipping |= (self._found(candidate) < _SLIPPED_TO * self._found_before)[attacks] & (attacks > 0)
+
     def losses(self, candidate: Bundle) -> str | None:
-        """What the candidate has lost on the reference set, beside the base model. The next one rehearses that."""
-        before, after, attacks = self._found_before, self._found(candidate), self._reference["attacks"]
-        self._slipping |= (after < _SLIPPED_TO * before)[attacks] & (attacks > 0)
+        before, after = self._found_before, self._found(candidate)
         if lost := np.count_nonzero((before[1:] >= 0.5) & (after[1:] < before[1:] / 2)):
             return f"it would miss {lost} of the {np.count_nonzero(before[1:] >= 0.5)} reference attacks"
         if after[0] > before[0] + _MORE_FALSE_SHARE:
@@ -129,13 +169,45 @@ class FlowCourse:
         return None
 
 
-class NameCourse:
+class GraftCourse(FlowCourse):
+    """For a fleet's flow model. It holds other gateways' lessons, which tuning all weights would erode."""
+
+    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
+        wrong, benign = self.mistakes(self._base, lessons), lessons.kinds == "benign"
+        taught = unlearned if (unlearned := lessons.unlearned(wrong)).any() else wrong | ~benign
+        if not taught.any():
+            return self._base
+        rows = self._rows(lessons.where(taught))
+        others = lessons.where(~taught & (benign if rows.labels.any() else ~benign))
+        unlike = self._rows(others).inputs
+        graft = tuning.train_graft(
+            rows,
+            unlike[others.explicit | ~self._alike(unlike, rows.inputs)],
+            self._rehearsed(),
+            self._traits,
+            classes=len(self._base.classes),
+            loose=self._loose,
+            caution=caution,
+            seed=self._seed,
+        )
+        return save_fleet_bundle(out, model_in(self._base), self._base.thresholds, graft)
+
+    def _alike(self, quiet: NDArray[np.uint8], taught: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """Quiet rows with a lesson's sizes and marks may be the same attack, unnoticed on another device."""
+        marking = [*self._traits.sizes, *self._traits.marks]
+        kinds, places = np.unique(quiet[:, marking].astype(np.int16), axis=0, return_inverse=True)
+        alike = np.zeros(len(kinds), bool)
+        for kind in np.unique(taught[:: len(taught) // 2000 + 1, marking], axis=0):
+            alike |= (np.abs(kinds - kind) <= _SAME_BYTES).all(axis=1)
+        return alike[places]
+
+
+class NameCourse(Course):
     _MOST_CHANGED_SHARE = 0.05
 
-    def __init__(self, base: Bundle, runtime: str) -> None:
-        self._base, self._runtime = base, runtime
+    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
+        super().__init__(base, runtime, seed, steering)
         self._reference = tuning.generated_texts(4000, seed=1)
-        self._before = self._text_verdicts(base, self._reference)
 
     def _text_verdicts(self, bundle: Bundle, encoded: list[bytes]) -> NDArray[np.intp]:
         verdicts: NDArray[np.intp] = NameScorer(bundle, self._runtime).score_texts(encoded).argmax(axis=1)
@@ -163,18 +235,22 @@ class NameCourse:
 
     def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
         encoded, classes = self._taught(lessons)
-        network = tuning.tune_name_network(self._base, encoded, classes, caution=caution, seed=0)
+        network = tuning.tune_name_network(
+            self._base, encoded, classes, caution=caution, seed=self._seed, steering=self._steering
+        )
         known = known_domains.KnownDomains(self._base).with_more(filter(None, self._fine_domains(lessons)))
         return save_name_bundle(
             out, network, thresholds=self._base.thresholds, samples=self._reference[:200], known=known, figures={}
         )
 
     def losses(self, candidate: Bundle) -> str | None:
-        after = self._text_verdicts(candidate, self._reference)
+        before, after = (self._text_verdicts(each, self._reference) for each in (self._base, candidate))
         for number in (BENIGN, DGA, DNS_TUNNEL):
-            if (changed := np.mean(after[self._before == number] != number)) > self._MOST_CHANGED_SHARE:
+            if (changed := np.mean(after[before == number] != number)) > self._MOST_CHANGED_SHARE:
                 return f"it would change its verdict on {changed:.0%} of the {CLASSES[number]} reference names"
         return None
 
 
-COURSES: dict[str, type[FlowCourse] | type[NameCourse]] = {"flow": FlowCourse, "names": NameCourse}
+def course_for(base: Bundle, runtime: str, seed: int = 0) -> Course:
+    kind = NameCourse if base.network == "names" else GraftCourse if is_fleets(base) else FlowCourse
+    return kind(base, runtime, seed)

@@ -11,6 +11,8 @@ from hivegate.state import labels, retention
 from hivegate.state.database import Database
 from hivegate.state.labels import Label
 
+UNLEARNED = 0.3
+"""The share of a labelled attack's rows that a fleet's model may miss."""
 _HELD_BACK_ONE_IN = 5
 _FEWEST_TO_SPLIT = 10
 
@@ -25,6 +27,15 @@ class Lessons(NamedTuple):
 
     def where(self, chosen: NDArray[Any]) -> "Lessons":
         return Lessons(self.samples.where(chosen), *(column[chosen] for column in self[1:]))
+
+    def by_label(self, wrong: NDArray[Any]) -> NDArray[np.float64]:
+        """For each row, the share of its label's rows that are wrong."""
+        places = np.unique(self.label_numbers, return_inverse=True)[1]
+        return (np.bincount(places, wrong) / np.bincount(places))[places]
+
+    def unlearned(self, wrong: NDArray[Any]) -> NDArray[np.bool_]:
+        """The rows of attacks that are too often missed, and the flagged rows that an operator called benign."""
+        return np.where(self.kinds == "benign", self.explicit & wrong, self.by_label(wrong) > UNLEARNED)
 
     @property
     def fine_names(self) -> NDArray[np.bool_]:

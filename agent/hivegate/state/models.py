@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hivegate.errors import InputError
+from hivegate.models import NETWORKS
 from hivegate.state.database import Database
 from hivegate.state.marks import marks
+from hivegate.text import timestamp
 from hivegate_models.bundle import MANIFEST, Bundle, shipped
 from hivegate_models.errors import ModelError
 
@@ -24,7 +26,7 @@ class Version(NamedTuple):
     id: str
     network: str
     origin: str
-    """`learned` or `imported`."""
+    """`learned`, `imported` or `fleet`."""
     made_s: float
     running: bool
     figures: dict[str, Any]
@@ -46,13 +48,14 @@ def load(database: Database, network: str, version: Version | None) -> Bundle:
 
 
 def base(database: Database, network: str) -> Version | None:
-    """What learning starts from: the imported model that runs or was learned from, or else the shipped one."""
+    """What learning starts from: the imported or fleet model that runs or was learned from, else the shipped one."""
     now = running(database, network)
-    wanted = now and (now.id if now.origin == "imported" else now.figures["base"])
+    wanted = now and (now.figures["base"] if now.origin == "learned" else now.id)
     return next((version for version in versions(database, network) if version.id == wanted), None)
 
 
-def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, Any]) -> None:
+def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, Any], *, run: bool = True) -> None:
+    """Without `run` it is only stored, as the base of the model that is adopted next."""
     folder = database.folder / "models"
     draft, target = folder / f".draft-{os.getpid()}", folder / bundle.id
     draft.mkdir(parents=True, exist_ok=True)
@@ -70,10 +73,11 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
         os.close(descriptor)
     with database.writing():
         values = bundle.id, bundle.network, origin, time.time(), json.dumps(figures)
+        now = running(database, bundle.network)
         database.sql.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, 0, ?)", values)
-        select(database, bundle.network, bundle.id)
+        select(database, bundle.network, bundle.id if run else now and now.id)
         database.sql.execute("DELETE FROM facts WHERE name = ?", (f"held {bundle.network}",))
-        needed = {bundle.id, figures.get("base")}
+        needed = {bundle.id, figures.get("base"), *([now.id, now.figures.get("base")] if now and not run else [])}
         for old in [version for version in versions(database, bundle.network) if version.id not in needed][
             :-MAX_VERSIONS
         ]:
@@ -112,3 +116,38 @@ def hold(database: Database, network: str) -> None:
 
 def is_held(database: Database, network: str) -> bool:
     return database.fact(f"held {network}") == marks(database)
+
+
+def described(database: Database) -> list[dict[str, Any]]:
+    """Every model, the shipped ones too, as `hivegate models --json` prints them."""
+    found = []
+    for network in NETWORKS:
+        bundle, own = Bundle.load(shipped(network)), versions(database, network)
+        first = Version(bundle.id, network, "shipped", 0, not any(each.running for each in own), dict(bundle.figures))
+        for version in (first, *own):
+            made = timestamp(version.made_s * 1e6) if version.made_s else None
+            found.append(
+                {name: value for name, value in version._asdict().items() if name != "made_s"} | {"made": made}
+            )
+    return found
+
+
+def go_back(database: Database, model: str | None) -> str:
+    """Run that model, that network's previous one, or what ran before the last change. Returns the id that runs.
+
+    Call it within `changing_models`.
+    """
+    known = described(database)
+    with database.writing():
+        if model in (None, *NETWORKS):
+            own = [each for each in known if each["running"] and each["made"]]
+            network = model or max(own, key=lambda each: str(each["made"]), default={"network": "flow"})["network"]
+            roll_back(database, network)
+        elif chosen := next((each for each in known if each["id"] == model), None):
+            network = chosen["network"]
+            select(database, network, model)
+        else:
+            raise InputError(f"there is no model {model!r}; `hivegate models` lists them")
+        bundle = load(database, network, running(database, network))  # A damaged one undoes the choice.
+        hold(database, network)
+    return bundle.id

@@ -1,0 +1,12 @@
+"""What a joined gateway knows of its place in the fleet, for `hivegate status`."""
+
+from hivegate.fleet.enrolment import membership_of
+from hivegate.state.database import Database
+
+FACT = "fleet standing"
+
+
+def fleet_line(database: Database) -> str | None:
+    """None unless the gateway has joined a fleet."""
+    membership = membership_of(database.folder)
+    return membership and f"{membership.name}: {database.fact(FACT) or 'joined; the learner has not run since'}"

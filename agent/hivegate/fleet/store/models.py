@@ -1,0 +1,101 @@
+"""The fleet's models. The one with a network's highest serial is in force."""
+
+import time
+from typing import Literal, NamedTuple
+
+from hivegate.errors import InputError
+from hivegate.fleet.envelope import digest
+from hivegate.fleet.messages import NETWORKS, Message
+from hivegate.fleet.store import gateways, rounds
+from hivegate.fleet.store.database import FleetDatabase
+
+MAX_KEPT = 100
+"""Of each network: the models whose weights are kept to roll back to."""
+
+
+class About(Message):
+    cause: Literal["import", "round", "rollback"]
+    parent: int | None = None
+    """The serial to which undoing it leads."""
+    features: str
+    thresholds: dict[str, float]
+    marks: tuple[float, float]
+    """Recall and the share of false positives, on the reference set."""
+    first: tuple[float, float]
+    """The same for the imported model that it descends from."""
+    lessons: tuple[tuple[str, str], ...] = ()
+    """The gateways, each with its lesson, whose updates made it from its parent."""
+    teachers: dict[str, int] = {}
+    """Every gateway that has taught it an attack, with how often."""
+
+
+class Version(NamedTuple):
+    serial: int
+    network: str
+    made_s: float
+    digest: str
+    about: About
+
+
+def _selected(database: FleetDatabase, condition: str, *values: object) -> list[Version]:
+    rows = database.sql.execute(f"SELECT {', '.join(Version._fields)} FROM models WHERE {condition}", values)
+    return [Version._make([*row[:-1], About.decode(row[-1])]) for row in rows]
+
+
+def listed(database: FleetDatabase, limit: int = MAX_KEPT) -> list[Version]:
+    """Newest first."""
+    return _selected(database, "1 ORDER BY serial DESC LIMIT ?", limit)
+
+
+def current(database: FleetDatabase, network: str) -> Version:
+    return _selected(database, "network = ? ORDER BY serial DESC LIMIT 1", network)[0]
+
+
+def weights_of(database: FleetDatabase, serial: int) -> bytes:
+    return bytes(database.sql.execute("SELECT weights FROM models WHERE serial = ?", (serial,)).fetchone()[0])
+
+
+def release(database: FleetDatabase, network: str, weights: bytes, about: About) -> Version:
+    with database.writing():
+        values = network, time.time(), digest(weights), about.model_dump_json(), weights
+        database.sql.execute("INSERT INTO models VALUES (NULL, ?, ?, ?, ?, ?)", values)
+        older = "SELECT serial FROM models WHERE network = ? ORDER BY serial DESC LIMIT -1 OFFSET ?"
+        database.sql.execute(f"DELETE FROM models WHERE serial IN ({older})", (network, MAX_KEPT))
+        return current(database, network)
+
+
+def holds(database: FleetDatabase) -> list[tuple[str, str, str]]:
+    """Gateway, network and lesson of each update that was rolled back."""
+    return [tuple(row) for row in database.sql.execute("SELECT gateway, network, lesson FROM holds")]
+
+
+def roll_back(database: FleetDatabase, which: str | None) -> tuple[Version, Version]:
+    """Undo the model of a serial, a network's latest, or the latest of all. Returns it, and the one now in force.
+
+    Later models are undone with it, but only its own lessons are held back, so the others are taught again.
+    """
+    with database.writing():
+        undone = _to_undo(database, which)
+        if not (parents := _selected(database, "serial IS ?", undone.about.parent)):
+            raise InputError(
+                f"no {undone.network} model from before {undone.serial} is kept; `hivegate fleet import` starts afresh"
+            )
+        names = gateways.names_by_id(database)
+        for gateway, lesson in undone.about.lessons:
+            values = gateway, undone.network, lesson, undone.serial
+            database.sql.execute("INSERT OR IGNORE INTO holds VALUES (?, ?, ?, ?)", values)
+            reason = f"Its lesson is held back, since model {undone.serial} was rolled back"
+            rounds.exclude(database, names[gateway], reason, network=undone.network)
+        about = parents[0].about.model_copy(update={"cause": "rollback"})
+        return undone, release(database, undone.network, weights_of(database, parents[0].serial), about)
+
+
+def _to_undo(database: FleetDatabase, which: str | None) -> Version:
+    if which in NETWORKS:
+        return current(database, which)
+    if which is None:
+        latest = [current(database, network) for network in NETWORKS]
+        return max(latest, key=lambda version: version.about.parent or 0)
+    if not (found := _selected(database, "serial = ?", which)):
+        raise InputError(f"there is no model {which!r}; give flow, names, or a serial from `hivegate fleet status`")
+    return found[0]

@@ -1,0 +1,85 @@
+"""Training a candidate on a gateway's labels, and the tests that it must pass there."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.learning.courses import LOOSE_KINDS, Course
+from hivegate.learning.lessons import Lessons
+from hivegate_models.bundle import Bundle
+
+_CAUTIONS = (1.0, 1.0, 3.0)
+"""Tried in turn until a candidate passes."""
+_TOLERANCE = 0.01
+
+
+class Attempt(NamedTuple):
+    bundle: Bundle | None = None
+    """The candidate that passed, if one did."""
+    objection: str | None = None
+    errors: tuple[float, ...] = ()
+    """On held-back rows, before and after."""
+    left_out: tuple[int, ...] = ()
+
+    @property
+    def notes(self) -> str:
+        return "".join(f". Label {number} was left out: it is too like ordinary traffic" for number in self.left_out)
+
+
+def attempt(course: Course, lessons: Lessons, wrong_before: NDArray[Any], folder: Path) -> Attempt:
+    """`wrong_before` marks the mistakes of the model to beat."""
+    objection: str | None = None
+    left_out: tuple[int, ...] = ()
+    for caution in _CAUTIONS:
+        # A name that is called fine is remembered as such, so none of those may be held back.
+        candidate = course.tune(lessons.where(~lessons.held_back | lessons.fine_names), caution, folder)
+        wrong = course.mistakes(candidate, lessons)
+        if len(vague := _vague_labels(lessons, wrong_before, wrong)):
+            kept, left_out = ~np.isin(lessons.label_numbers, vague), (*left_out, *vague.tolist())
+            lessons, wrong_before, objection = lessons.where(kept), wrong_before[kept], "it is no better"
+            if not course.worth_learning(lessons, wrong_before):
+                break
+        elif objection := course.losses(candidate) or _objection(lessons, wrong_before, wrong):
+            course.rehearse_slips(candidate)
+        else:
+            errors = tuple(round(_error(lessons, each, _tested(lessons)), 4) for each in (wrong_before, wrong))
+            return Attempt(candidate, None, errors, left_out)
+    return Attempt(None, objection, (), left_out)
+
+
+def lost_label(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> int | None:
+    """The first of an operator's labels on which a model has gone mostly wrong."""
+    lost = lessons.explicit & (lessons.by_label(after) > np.maximum(0.5, lessons.by_label(before) + 0.25))
+    return int(lessons.label_numbers[lost].min()) if lost.any() else None
+
+
+def _tested(lessons: Lessons) -> NDArray[Any]:
+    """The held-back rows, and all rows of a label that is too small to split."""
+    return lessons.held_back | ~np.isin(lessons.label_numbers, lessons.label_numbers[lessons.held_back])
+
+
+def _error(lessons: Lessons, wrong: NDArray[Any], chosen: NDArray[Any]) -> float:
+    return float(np.average(wrong[chosen], weights=lessons.weights[chosen])) if chosen.any() else 0.0
+
+
+def _vague_labels(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> NDArray[Any]:
+    """Labels of control traffic that were mostly not learned. Half such a lesson finds little, and cries wolf."""
+    judged = _tested(lessons) & np.isin(lessons.kinds, LOOSE_KINDS) & before
+    numbers, places = np.unique(lessons.label_numbers[judged], return_inverse=True)
+    vague: NDArray[Any] = numbers[np.bincount(places, after[judged]) > np.bincount(places) / 2]
+    return vague
+
+
+def _objection(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> str | None:
+    tested = _tested(lessons)
+    # Quiet history may hide an infection, so where there are explicit labels it cannot veto alone.
+    judged = tested & lessons.explicit if lessons.explicit.any() else tested
+    if _error(lessons, after, judged) > _error(lessons, before, judged) + _TOLERANCE:
+        return "it does worse on held-back rows; look for contradictory labels with `hivegate label`"
+    if number := lost_label(lessons, before, after):
+        return f"it would lose label {number}, which another label may contradict; see `hivegate label`"
+    if _error(lessons, after, np.ones_like(tested)) >= _error(lessons, before, np.ones_like(tested)):
+        return "it is no better"
+    return None

@@ -1,0 +1,124 @@
+"""How weights travel: bare tensors whose shapes follow from a few widths, and never a graph.
+
+A matrix is a float32 step for each column, then a signed byte for each weight, on the grid of the export. Biases, and
+a model's embedding table, are float32. Whatever does not fit raises ValueError before it is decoded.
+"""
+
+import math
+import struct
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hivegate_models.bundle import Bundle
+from hivegate_trainer.grafts import Weights, graft_shapes
+from hivegate_trainer.quantisation import weight_steps
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+MAX_WEIGHTS = 2_000_000
+MAX_GRAFTS = 48
+_MAX_WIDTHS, _MAX_WIDTH = 24, 4096
+_LARGEST = 1e4
+_HEAD = struct.Struct(f"<BB{_MAX_WIDTHS}H")
+
+
+class Model(NamedTuple):
+    network: str
+    widths: tuple[int, ...]
+    """For flows: inputs, each hidden layer, classes. For names: tokens, embedding, LSTM units, classes."""
+    trunk: Weights
+    grafts: tuple[Weights, ...] = ()
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Model":
+        arrays = bundle.arrays("weights")
+        matrices = [arrays.get(f"{n}.weights", arrays.get(f"{n}.table")) for n in range(len(arrays))]
+        sizes = [matrix.shape for matrix in matrices if matrix is not None and matrix.ndim == 2]
+        widths = (*sizes[0], *sizes[-1]) if bundle.network == "names" else (sizes[0][0], *(size[1] for size in sizes))
+        shapes = _trunk_shapes(bundle.network, widths)
+        if {name: array.shape for name, array in arrays.items()} != shapes:
+            raise ValueError("its layers are not of a kind that a fleet can train")
+        return cls(bundle.network, widths, {name: arrays[name] for name in shapes})
+
+    def update_shapes(self, *, graft: bool) -> Shapes:
+        return graft_shapes(self.widths[0], self.widths[-1]) if graft else _trunk_shapes(self.network, self.widths)
+
+    def pack(self) -> bytes:
+        head = _HEAD.pack(len(self.widths), len(self.grafts), *self.widths, *[0] * (_MAX_WIDTHS - len(self.widths)))
+        return b"".join([head, pack(self.trunk, whole_tables=True), *map(pack, self.grafts)])
+
+    @classmethod
+    def unpack(cls, network: str, data: bytes) -> "Model":
+        if len(data) < _HEAD.size:
+            raise ValueError("it has the wrong size")
+        count, grafts, *widths = _HEAD.unpack_from(data)
+        if grafts > MAX_GRAFTS * (network == "flow"):
+            raise ValueError("it has too many grafts")
+        model = cls(network, tuple(widths[:count]), {})
+        trunk, graft = model.update_shapes(graft=False), model.update_shapes(graft=True)
+        start, size = _HEAD.size + packed_size(trunk, whole_tables=True), packed_size(graft)
+        if len(data) != start + grafts * size:
+            raise ValueError("it has the wrong size")
+        return model._replace(
+            trunk=unpack(data[_HEAD.size : start], trunk, whole_tables=True),
+            grafts=tuple(unpack(data[at : at + size], graft) for at in range(start, len(data), size)),
+        )
+
+
+def _trunk_shapes(network: str, widths: tuple[int, ...]) -> Shapes:
+    counts = [4] if network == "names" else range(3, _MAX_WIDTHS + 1)
+    if len(widths) not in counts or not all(0 < width <= _MAX_WIDTH for width in widths):
+        raise ValueError("its layers are not of a kind that a fleet can train")
+    shapes: dict[str, tuple[int, ...]] = {}
+    layers = dict(enumerate(pairwise(widths)))
+    if network == "names":
+        shapes["0.table"] = layers.pop(0)
+        layers[1] = (widths[1] + widths[2], 4 * widths[2])
+    for n, (inputs, outputs) in layers.items():
+        shapes |= {f"{n}.weights": (inputs, outputs), f"{n}.bias": (outputs,)}
+    if sum(map(math.prod, shapes.values())) > MAX_WEIGHTS:
+        raise ValueError(f"it has over {MAX_WEIGHTS:,} weights")
+    return shapes
+
+
+def _in_bytes(name: str, whole_tables: bool) -> bool:
+    return name.endswith("weights") or (name.endswith("table") and not whole_tables)
+
+
+def packed_size(shapes: Shapes, *, whole_tables: bool = False) -> int:
+    return sum(
+        math.prod(shape) + 4 * shape[1] if _in_bytes(name, whole_tables) else 4 * math.prod(shape)
+        for name, shape in shapes.items()
+    )
+
+
+def pack(tensors: Weights, *, whole_tables: bool = False) -> bytes:
+    parts = []
+    for name, tensor in tensors.items():
+        if _in_bytes(name, whole_tables):
+            steps = weight_steps(tensor)
+            parts += [steps.astype("<f4").tobytes(), np.rint(tensor / steps).astype(np.int8).tobytes()]
+        else:
+            parts.append(tensor.astype("<f4").tobytes())
+    return b"".join(parts)
+
+
+def unpack(data: bytes, shapes: Shapes, *, whole_tables: bool = False) -> Weights:
+    if len(data) != packed_size(shapes, whole_tables=whole_tables):
+        raise ValueError("it has the wrong size")
+    tensors, at = Weights(), 0
+    for name, shape in shapes.items():
+        in_bytes = _in_bytes(name, whole_tables)
+        floats = np.frombuffer(data, "<f4", shape[1] if in_bytes else math.prod(shape), at)
+        at += floats.nbytes
+        if not (np.isfinite(floats).all() and np.abs(floats).max() <= _LARGEST):
+            raise ValueError("it holds NaN, infinity or a huge number")
+        if in_bytes:
+            tensors[name] = np.frombuffer(data, np.int8, math.prod(shape), at).reshape(shape) * floats
+            at += math.prod(shape)
+        else:
+            tensors[name] = floats.reshape(shape).copy()
+    return tensors
