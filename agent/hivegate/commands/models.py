@@ -45,6 +45,8 @@ def list_models(*, state: Path | None, config: Path | None, as_json: bool, only:
 def import_model(folder: Path, *, state: Path | None, config: Path | None) -> None:
     state = state_folder(state, config)  # First, so that root does not run a stranger's graph.
     bundle = Bundle.load(folder)
+    if bundle.network == "table":
+        raise InputError(f"the model in {folder} was trained on a table, and cannot learn; run it with --model")
     if bundle.network == "flow":
         model = Bundle.load(shipped("flow"))
         bundle.require_columns(model.columns)

@@ -73,7 +73,7 @@ def membership_of(state: Path) -> Membership | None:
 
 def fleet_broker(state: Path) -> Broker | None:
     """Where this gateway's fleet meets, if it has joined one."""
-    return (membership := membership_of(state)) and Broker.parse(membership.broker)
+    return Broker.parse(membership.broker) if (membership := membership_of(state)) else None
 
 
 def write_private(path: Path, content: bytes) -> None:

@@ -8,5 +8,6 @@ FACT = "fleet standing"
 
 def fleet_line(database: Database) -> str | None:
     """None unless the gateway has joined a fleet."""
-    membership = membership_of(database.folder)
-    return membership and f"{membership.name}: {database.fact(FACT) or 'joined; the learner has not run since'}"
+    if not (membership := membership_of(database.folder)):
+        return None
+    return f"{membership.name}: {database.fact(FACT) or 'joined; the learner has not run since'}"

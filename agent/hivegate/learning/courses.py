@@ -138,14 +138,14 @@ class FlowCourse(Course):
             seed=self._seed,
             steering=self._steering,
         )
-        calibration = np.vstack([rehearsal[::6], rows.inputs[:: len(rows.inputs) // 2000 + 1]], dtype=np.float32) / 255
+        calibration = np.vstack([rehearsal[::6], rows.inputs[:: len(rows.inputs) // 2000 + 1]]).astype(np.float32)
         return save_flow_bundle(
             out,
             network,
             columns=base.columns,
             classes=base.classes,
             thresholds=base.thresholds,
-            calibration=calibration,
+            calibration=calibration / np.float32(255),
             figures={},
         )
 

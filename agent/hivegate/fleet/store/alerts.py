@@ -90,7 +90,7 @@ def _shared_by_sites(event: _Event) -> str:
 
 
 def add(database: FleetDatabase, gateway: str, sent: dict[str, Any]) -> Alert | None:
-    """Returns the alert as stored, or None if it was there. Raises ValueError if it is none. Call it in a transaction."""
+    """The alert as stored, or None if it was there. Raises ValueError if it is none. Call it in a transaction."""
     alert = _cleaned(sent)
     event = _Event.model_validate_json(json.dumps(alert, allow_nan=False))
     alert["hivegate"]["gateway"] = gateway

@@ -48,10 +48,11 @@ _SCHEMA = """
     ) WITHOUT ROWID;
     CREATE INDEX groupings_by_latest ON groupings (latest);
     CREATE TABLE orders (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, made_s REAL NOT NULL, maker TEXT NOT NULL, gateway TEXT COLLATE NOCASE,
-        about TEXT, sentence TEXT NOT NULL, body TEXT NOT NULL, lapses_s REAL, undone_s REAL, undoer TEXT
+        number INTEGER PRIMARY KEY AUTOINCREMENT, made_s REAL NOT NULL, maker TEXT NOT NULL,
+        gateway TEXT COLLATE NOCASE, about TEXT, sentence TEXT NOT NULL, body TEXT NOT NULL,
+        lapses_s REAL, undone_s REAL, undoer TEXT
     );
-    CREATE INDEX orders_by_about ON orders (about)
+    CREATE INDEX orders_by_about ON orders (about);
 """
 """`holds` and a model's teachers name a gateway by its id. The other tables use its name, which outlives a new
 enrolment. Times are Unix seconds."""

@@ -3,6 +3,8 @@
 import time
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from hivegate.errors import InputError
 from hivegate.fleet.envelope import digest
 from hivegate.fleet.messages import NETWORKS, Message
@@ -25,8 +27,8 @@ class About(Message):
     """The same for the imported model that it descends from."""
     lessons: tuple[tuple[str, str], ...] = ()
     """The gateways, each with its lesson, whose updates made it from its parent."""
-    teachers: dict[str, int] = {}
-    """Every gateway that has taught it an attack, with how often."""
+    teachers: dict[str, int] = Field(default_factory=dict)
+    """Every gateway that has had an update in it, with how often."""
 
 
 class Version(NamedTuple):

@@ -15,6 +15,7 @@ from hivegate.text import plural, timestamp
 MAX_POSTED_BYTES = 900_000
 """Of the orders for one gateway, and of those for all: some 5,000."""
 _MAX_UNDONE = 2000
+_LIVE = "undone_s IS NULL AND coalesce(lapses_s > ?, 1)"
 _LABEL_LIFE_S = 90 * 86_400
 """A gateway that is away for longer no longer has the traffic."""
 
@@ -48,7 +49,7 @@ def posted(database: FleetDatabase, now_s: float) -> dict[str | None, Orders]:
     """By gateway's name in lower case, or None for all."""
     live: dict[str | None, list[Order]] = {None: []}
     undone: dict[str | None, list[str]] = {}
-    for given in _selected(database, "undone_s IS NULL AND coalesce(lapses_s > ?, 1) ORDER BY number", now_s):
+    for given in _selected(database, f"{_LIVE} ORDER BY number", now_s):
         live.setdefault(given.gateway and given.gateway.lower(), []).append(given.body)
     for given in _selected(database, "undone_s IS NOT NULL ORDER BY undone_s DESC LIMIT ?", _MAX_UNDONE):
         undone.setdefault(given.gateway and given.gateway.lower(), []).append(given.body.id)
@@ -62,7 +63,7 @@ def _give(
     lapses_s = now_s + _LABEL_LIFE_S if order.what == "label" else order.until_s
     with database.writing():
         gateway = gateway and gateways.require(database, gateway)[1]
-        used = "SELECT sum(length(CAST(body AS BLOB)) + 20) FROM orders WHERE gateway IS ? AND undone_s IS NULL AND coalesce(lapses_s > ?, 1)"
+        used = f"SELECT sum(length(CAST(body AS BLOB)) + 20) FROM orders WHERE gateway IS ? AND {_LIVE}"
         if database.value(used, gateway, now_s) + len(body.encode()) > MAX_POSTED_BYTES:
             raise InputError("too many orders are in force; undo some with `hivegate fleet orders --undo`")
         values = now_s, maker, gateway, about, sentence, body, lapses_s
