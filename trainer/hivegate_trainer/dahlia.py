@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hivegate_trainer.kernels import kernel
+
 _COLUMNS_AT_ONCE = 16  # A cache line of each row.
 
 
-def layer_sizes(encoded: NDArray[np.float32], labels: NDArray[np.integer[Any]]) -> tuple[int, ...]:
-    """Hidden widths, widest first. Raises ValueError for rows that say nothing about a shape."""
+def layer_sizes(values: NDArray[np.float32], labels: NDArray[np.integer[Any]]) -> tuple[int, ...]:
+    """Hidden widths, widest first, from raw or scaled rows. Raises ValueError if the rows give no shape."""
     if not len(labels) or labels.min() == labels.max():
         raise ValueError("layer sizes need rows of two or more classes; add harmless and attack rows")
-    if not (counts := run_counts(encoded, labels)):
+    if not (counts := run_counts(values, labels)):
         raise ValueError("layer sizes need a column that varies, and all are constant")
     return widths(len(labels), counts)
 
@@ -37,38 +39,43 @@ def reordered(layers: Sequence[int]) -> tuple[int, ...]:
     return (ascending[-1], ascending[0], *reversed(reordered(ascending[1:-1])))
 
 
-def run_counts(encoded: NDArray[np.float32], labels: NDArray[np.integer[Any]]) -> list[float]:
-    """For each column that varies, the runs of equal labels among the rows sorted by it, without the first row."""
+def run_counts(values: NDArray[np.float32], labels: NDArray[np.integer[Any]]) -> list[float]:
+    """For each column that varies, the runs of equal labels among the rows sorted by it, without the first row.
+
+    Tied rows have no order, so a count is the mean over all their orders, and shuffling a table changes nothing.
+    """
     classes, labels = int(labels.max()) + 1, labels.astype(np.int64)
     counts = []
-    for start in range(0, encoded.shape[1], _COLUMNS_AT_ONCE):
-        block = encoded[:, start : start + _COLUMNS_AT_ONCE] + np.float32(0)  # The sum also turns -0 into 0.
-        columns = np.ascontiguousarray(block.T, np.float32)
-        counts += [_runs(column, labels, classes) for column in columns if column.min() < column.max()]
+    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        block = values[:, start : start + _COLUMNS_AT_ONCE] + np.float32(0)  # The sum also turns -0 into 0.
+        for bits in np.ascontiguousarray(block.T, np.float32).view(np.int32):
+            if bits.min() < bits.max():
+                keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | labels  # They sort as floats do.
+                keys.sort()
+                counts.append(max(_runs(keys, np.zeros(classes), np.full(classes, -1)), 1.0))
     return counts
 
 
-def _runs(column: NDArray[np.float32], labels: NDArray[np.int64], classes: int) -> float:
-    """Tied rows have no order, so this is the mean over all their orders, and shuffling a table changes nothing.
-
-    A cell is the rows that share value and label; a tie is the rows that share the value.
-    """
-    bits = column.view(np.int32)
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | labels  # They sort as the floats do.
-    keys.sort()
-    starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
-    cells, sizes = keys[starts], np.diff(starts, append=len(keys)).astype(np.float64)
-    ties = np.concatenate(([0], np.cumsum(np.diff(cells >> 32) != 0)))
-    shares = sizes / np.bincount(ties, sizes)[ties]
-    same_within = (sizes - 1) * shares  # Neighbours inside a tie that both have the cell's label.
-
-    places = ties * classes + (cells & 0xFFFFFFFF)
-    same_across = np.zeros(len(cells))  # The chance that a tie ends with the cell's label, and the next begins with it.
-    for ahead in range(1, min(2 * classes, len(cells))):
-        followed = np.flatnonzero(places[ahead:] - places[:-ahead] == classes)
-        same_across[followed] = shares[followed] * shares[followed + ahead]
-
-    first = slice(int(np.searchsorted(ties, 1)))
-    first_rows = sizes[first].sum()
-    same_first = same_within[first].sum() / (first_rows - 1) if first_rows > 1 else same_across[0]
-    return max(float(len(keys) - 1 - same_within.sum() - same_across.sum() + same_first), 1.0)
+@kernel
+def _runs(keys: NDArray[np.int64], shares: NDArray[np.float64], share_ends: NDArray[np.int64]) -> float:
+    """A key is a value above a label. For each label, `shares` keeps its share of the last tie that had it."""
+    runs, start = len(keys) - 1.0, 0
+    while start < len(keys):
+        end = start + 1
+        while end < len(keys) and keys[end] >> 32 == keys[start] >> 32:
+            end += 1
+        within = across = 0.0  # Expected pairs of neighbours with one label: in this tie, and with the one before.
+        at = start
+        while at < end:
+            label, first = keys[at] & 0xFFFFFFFF, at
+            while at < end and keys[at] == keys[first]:
+                at += 1
+            share = (at - first) / (end - start)
+            within += (at - first - 1) * share
+            across += shares[label] * share * (share_ends[label] == start)
+            shares[label], share_ends[label] = share, end
+        if start == 0:  # The first row is dropped, and with it the first pair.
+            within -= within / max(end - 1, 1)
+        runs -= within + across * (start > 1)
+        start = end
+    return runs

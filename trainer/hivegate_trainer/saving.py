@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +14,12 @@ from hivegate_models.manifest import Manifest
 from hivegate_models.runtimes.onnx import load as load_onnx
 from hivegate_models.scaling import Scaling
 from hivegate_trainer.export import onnx
+from hivegate_trainer.export.blend import OnnxModel
 from hivegate_trainer.export.graph import Graph, Value
 from hivegate_trainer.network import Network
 
 _SAMPLES_PER_CLASS = 16
 _CALIBRATION_ROWS = 8192
-
-
-class OnnxModel(Protocol):
-    """A model that is no `Network`, such as trees, and writes its own file."""
-
-    def to_onnx(self, calibration: NDArray[np.float32]) -> bytes: ...
 
 
 def save_bundle(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 Kind = Literal["float", "signed", "unsigned", "tokens"]
 """What a value holds: float32, whole numbers from -128 to 127, whole numbers from 0 to 255, or int32 indices."""
-Function = Literal["add", "multiply", "sigmoid", "softmax", "tanh"]
+Function = Literal["add", "multiply", "sigmoid", "softmax", "subtract", "tanh"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,28 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Pick:
+    """Some columns, in any order and any number of times."""
+
+    source: Value
+    columns: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Reshape:
+    """The same elements, in rows of the result's width."""
+
+    source: Value
+
+
+@dataclass(frozen=True)
+class Unfold:
+    """Each row cut into steps of the result's width: a sequence of matrices, as from Lookup."""
+
+    source: Value
+
+
+@dataclass(frozen=True)
 class Concatenate:
     """Side by side."""
 
@@ -82,7 +104,7 @@ class Scan:
     """Values of the body, before a step and after it. They start at zero."""
 
 
-Operation = Quantise | Affine | Dequantise | Lookup | Concatenate | Apply | Scan
+Operation = Quantise | Affine | Dequantise | Lookup | Pick | Reshape | Unfold | Concatenate | Apply | Scan
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, OperatorSetIdProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from hivegate_trainer.export.graph import (
     Affine,
@@ -14,12 +14,15 @@ from hivegate_trainer.export.graph import (
     Graph,
     Lookup,
     Operation,
+    Pick,
     Quantise,
+    Reshape,
     Scan,
+    Unfold,
     Value,
 )
 
-_OPSET = 17
+_OPSET, _TREES_OPSET = 17, 5
 _IR_VERSION = 8
 # How each kind stores zero. Signed values are shifted: x86 multiplies unsigned bytes by signed ones.
 _ZEROS: dict[str, NDArray[Any]] = {
@@ -28,7 +31,14 @@ _ZEROS: dict[str, NDArray[Any]] = {
     "unsigned": np.array(0, np.uint8),
     "tokens": np.array(0, np.int32),
 }
-_OPERATORS = {"add": "Add", "multiply": "Mul", "sigmoid": "Sigmoid", "softmax": "Softmax", "tanh": "Tanh"}
+_OPERATORS = {
+    "add": "Add",
+    "multiply": "Mul",
+    "sigmoid": "Sigmoid",
+    "softmax": "Softmax",
+    "subtract": "Sub",
+    "tanh": "Tanh",
+}
 _ONE = np.array(1, np.float32)
 
 
@@ -38,7 +48,18 @@ def write(graph: Graph) -> bytes:
     writer.translate_all(graph)
     writer.nodes.append(helper.make_node("Identity", [writer.names[graph.result]], ["scores"]))
     body = writer.finish([_declare("inputs", graph.source)], [_declare("scores", graph.result)])
-    model = helper.make_model(body, ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)])
+    return _model(body, [helper.make_opsetid("", _OPSET)])
+
+
+def serialise(nodes: list[NodeProto], constants: list[TensorProto], inputs: int, classes: int) -> bytes:
+    """A model of nodes that lead from the floats `inputs` to `scores`, and may hold trees."""
+    ends = [_declare("inputs", Value(inputs))], [_declare("scores", Value(classes))]
+    opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid("ai.onnx.ml", _TREES_OPSET)]
+    return _model(helper.make_graph(nodes, "graph", *ends, constants), opsets)
+
+
+def _model(graph: GraphProto, opsets: list[OperatorSetIdProto]) -> bytes:
+    model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets)
     return bytes(model.SerializeToString(deterministic=True))
 
 
@@ -74,6 +95,13 @@ class _Writer:
             case Lookup(source, table):
                 shifted = (table.astype(np.int16) + _ZEROS["signed"]).astype(np.uint8)
                 return self.node("Gather", shifted, self.node("Transpose", source))
+            case Pick(source, columns):
+                return self.node("Gather", source, columns.astype(np.int32), axis=1)
+            case Reshape(source):
+                return self.node("Reshape", source, np.array([-1, result.width]))
+            case Unfold(source):
+                by_row = self.node("Reshape", source, np.array([-1, source.width // result.width, result.width]))
+                return self.node("Transpose", by_row, perm=[1, 0, 2])
             case Concatenate(sources):
                 return self.node("Concat", *sources, axis=1)
             case Apply(function, sources):

@@ -20,8 +20,11 @@ from hivegate_trainer.export.graph import (
     Graph,
     Lookup,
     Operation,
+    Pick,
     Quantise,
+    Reshape,
     Scan,
+    Unfold,
     Value,
 )
 
@@ -29,10 +32,18 @@ _SCHEMA_VERSION = 3
 _ANY = -1
 _ZERO_POINTS = {"signed": 0, "unsigned": -128}
 _DTYPES = {"float": "float32", "signed": "int8", "unsigned": "int8", "tokens": "int32"}
-_OPERATORS = {"add": "ADD", "multiply": "MUL", "sigmoid": "LOGISTIC", "tanh": "TANH", "softmax": "SOFTMAX"}
+_OPERATORS = {
+    "add": "ADD",
+    "multiply": "MUL",
+    "subtract": "SUB",
+    "sigmoid": "LOGISTIC",
+    "tanh": "TANH",
+    "softmax": "SOFTMAX",
+}
 # For each operator: the version that has int8 where we use it, and the table of its options.
 _BUILT_INS = {
     "ADD": (1, "AddOptions"),
+    "CAST": (1, None),
     "CONCATENATION": (2, "ConcatenationOptions"),
     "DEQUANTIZE": (2, None),
     "FULLY_CONNECTED": (4, "FullyConnectedOptions"),
@@ -41,8 +52,10 @@ _BUILT_INS = {
     "LOGISTIC": (1, None),
     "MUL": (1, "MulOptions"),
     "QUANTIZE": (1, None),
+    "RESHAPE": (1, None),
     "SHAPE": (1, "ShapeOptions"),
     "SOFTMAX": (1, "SoftmaxOptions"),
+    "SUB": (1, "SubOptions"),
     "TANH": (1, None),
     "TRANSPOSE": (1, None),
     "WHILE": (1, "WhileOptions"),
@@ -125,6 +138,16 @@ class _Writer:
                 by_step = self.node("TRANSPOSE", [source, np.array([1, 0], np.int32)], _tensor_for(source))
                 rows = self.constant(table, _tensor_for(result, table.shape))
                 return self.node("GATHER", [rows, by_step], _tensor_for(result, (_ANY, _ANY, result.width)))
+            case Pick(source, columns):
+                return self.node("GATHER", [source, columns.astype(np.int32)], output, axis=1)
+            case Reshape(source):
+                return self.node("RESHAPE", [source, np.array([_ANY, result.width], np.int32)], output)
+            case Unfold(source):
+                steps, width = source.width // result.width, result.width
+                shape = np.array([_ANY, steps, width], np.int32)
+                by_row = self.node("RESHAPE", [source, shape], _tensor_for(result, shape.tolist()))
+                by_step = _tensor_for(result, (steps, _ANY, width))
+                return self.node("TRANSPOSE", [by_row, np.array([1, 0, 2], np.int32)], by_step)
             case Concatenate(sources):
                 return self.node("CONCATENATION", sources, output, axis=1)
             case Apply(function, sources):
@@ -163,11 +186,13 @@ class _Writer:
 
         shape = self.node("SHAPE", [scan.source], _tensor("int32", (3,)), outType=schema.TensorType.INT32)
         length = self.node("GATHER", [shape, zero], counter)
-        # FILL would leave the shape open until run time. One row of zeros, gathered for each row of tokens, does not.
+        # FILL would leave the shape open until run time. One row of zeros, gathered for each row of inputs, does not.
         per_row = _tensor("int32", (_ANY,))
-        picks = self.node(
-            "ZEROS_LIKE", [self.node("GATHER", [self.subgraph.inputs[0], zero], per_row, axis=1)], per_row
-        )
+        if self.subgraph.tensors[0].type == per_row.type:
+            column = self.node("GATHER", [0, zero], per_row, axis=1)
+        else:
+            column = self.node("CAST", [self.node("GATHER", [0, zero], _tensor("float32", (_ANY,)), axis=1)], per_row)
+        picks = self.node("ZEROS_LIKE", [column], per_row)
         starts = []
         for state in before:
             row = np.full((1, state.width), _ZERO_POINTS.get(state.kind, 0), _DTYPES[state.kind])

@@ -1,0 +1,101 @@
+"""`hivegate design`."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from hivegate.errors import InputError
+from hivegate.outlets.progress import progress
+from hivegate_models.bundle import Bundle, shipped
+from hivegate_trainer import dahlia
+from hivegate_trainer.choosing.devices import devices_of
+from hivegate_trainer.metrics import Figures
+from hivegate_trainer.report import Block, Grid, as_text
+from hivegate_trainer.tables import Reading, Table, read_tables, require_classes
+
+_WITH_DEVICES = ("n-baiot",)
+_log = logging.getLogger(__name__)
+
+
+def design(
+    paths: Sequence[Path],
+    reading: Reading,
+    *,
+    binary: bool,
+    reorder: bool,
+    search: bool,
+    max_rows: int,
+    seed: int,
+    fleet_model: Path | None,
+    as_json: bool,
+) -> None:
+    with progress(lambda: "Reading"):
+        table = read_tables(paths, reading)
+    _log.info("%s", "\n".join(table.account()))
+    table = table.binary() if binary else table
+    require_classes(table)
+    results = _sized(table, reorder)
+    if "error" in results:
+        raise InputError(results["error"])
+    has_devices = len(table.groups) > 1 and (reading.group is not None or table.kind in _WITH_DEVICES)
+    devices = {name: _sized(part, reorder) for name, part in devices_of(table)} if has_devices else {}
+    results["devices"] = devices
+    blocks: list[Block] = [_sizes_grid({"all rows": results} | devices)]
+    if fleet_model:
+        results["fleet_model"] = _save_fleet_model(table, results["layers"], fleet_model, seed).figures
+    if search:
+        blocks += _search(table, results, max_rows, seed)
+    print(json.dumps(results) if as_json else as_text(blocks))
+
+
+def _sized(table: Table, reorder: bool) -> Figures:
+    started = time.monotonic()
+    try:
+        layers = dahlia.layer_sizes(table.values, table.labels)
+    except ValueError as error:
+        return {"rows": len(table), "error": str(error)}
+    cheapest = list(dahlia.reordered(layers))
+    chosen = cheapest if reorder else list(layers)
+    return {"rows": len(table), "layers": chosen, "reordered": cheapest, "seconds": time.monotonic() - started}
+
+
+def _sizes_grid(sized: dict[str, Figures]) -> Grid:
+    rows = [
+        [name, f"{each['rows']:,}", *(",".join(map(str, each.get(key, ["none"]))) for key in ("layers", "reordered"))]
+        for name, each in sized.items()
+    ]
+    return Grid("Hidden layers by DAHLIA", ["", "Rows", "Layers", "Reordered"], rows)
+
+
+def _search(table: Table, results: Figures, max_rows: int, seed: int) -> list[Block]:
+    """Add `methods` to the results, and to each device's."""
+    from hivegate_trainer.choosing.folds import usable
+    from hivegate_trainer.choosing.shapes import averaged, compare_shapes, shapes_grid, usable_devices
+
+    if not results["devices"]:
+        part = usable(table, 1, max_rows)
+        with progress(lambda: "Searching"):
+            results["methods"] = compare_shapes(part, seed)
+        return [*part.notes[len(table.notes) :], shapes_grid("Scores in per cent", results["methods"])]
+    parts, notes = usable_devices(table, max_rows)
+    found: dict[str, dict[str, Figures]] = {}
+    with progress(lambda: f"{len(found)} of {len(parts)} devices"):
+        for name, part in parts.items():
+            results["devices"][name]["methods"] = found[name] = compare_shapes(part, seed)
+    results["methods"] = averaged(list(found.values()))
+    grids = [shapes_grid(name, methods) for name, methods in found.items()]
+    return [*notes, *grids, shapes_grid("The mean of the devices; scores in per cent", results["methods"])]
+
+
+def _save_fleet_model(table: Table, layers: Sequence[int], folder: Path, seed: int) -> Bundle:
+    from hivegate_trainer.reshaping import reshape
+
+    base = Bundle.load(shipped("flow"))
+    if missing := [column.name for column in base.columns if column.name not in table.columns]:
+        raise InputError(f"a fleet's model needs tables from `flows --view features`, and these lack {missing[0]}")
+    with progress(lambda: "Training the fleet's model"):
+        bundle = reshape(base, layers, table.matrix([column.name for column in base.columns]), folder, seed)
+    _log.info("Saved %s in %s. Start a fleet from it with `hivegate fleet init --model`", bundle.id, folder)
+    return bundle

@@ -1,0 +1,1 @@
+"""Which model suits a table: trees against networks, and the shape of a network. It needs the extra `lab`."""
