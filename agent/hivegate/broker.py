@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from hivegate.errors import InputError
 
@@ -36,6 +36,13 @@ class Broker(NamedTuple):
             "the broker's URL is not understood; write mqtt://[USER:PASSWORD@]HOST[:PORT], or mqtts:// for TLS, "
             "and percent-encode any / ? # in the password"
         )
+
+    @property
+    def url(self) -> str:
+        """With the login."""
+        login = ":".join(quote(part, safe="") for part in (self.user, self.password) if part)
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"mqtt{'s' * self.tls}://{login}{'@' * bool(login)}{host}:{self.port}"
 
     def __repr__(self) -> str:
         return f"{self.host}:{self.port}"

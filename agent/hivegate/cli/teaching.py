@@ -14,6 +14,14 @@ app.add_typer(models, name="models")
 _KINDS = (*FLOW_CLASSES, "dga", "dns_tunnel", "attack")
 
 
+def labelled_kind(words: list[str] | None) -> tuple[list[str], str]:
+    """The words before the kind, and the kind, which is empty without words."""
+    *alert, kind = [word.strip().lower() for word in words or [""]]
+    if kind and kind not in _KINDS:
+        raise typer.BadParameter(f"{kind!r} is not a kind; choose from {', '.join(_KINDS)}")
+    return alert, kind
+
+
 @app.command()
 def label(
     words: Annotated[
@@ -40,9 +48,7 @@ def label(
     config: ConfigFile = None,
 ) -> None:
     """Say what an alert, a stretch of time or a capture was. Alone, list the labels."""
-    *alert, kind = [word.strip().lower() for word in words or [""]]
-    if kind and kind not in _KINDS:
-        raise typer.BadParameter(f"{kind!r} is not a kind; choose from {', '.join(_KINDS)}")
+    alert, kind = labelled_kind(words)
     forms = (undo, alert, capture, host and not capture)
     stray = ((peer or host) and (alert or undo)) or ((since or until) and not forms[3])
     if sum(map(bool, forms)) != bool(kind or undo or peer) or bool(kind) != any(forms[1:]) or len(alert) > 1 or stray:

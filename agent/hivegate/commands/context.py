@@ -25,3 +25,9 @@ def state_folder(state: Path | None, config: Path | None) -> Path:
     folder = state or (settings(config).state if config else None) or places.usual_state()
     places.become_owner(folder)
     return folder
+
+
+def fleet_folder(state: Path | None, config: Path | None) -> Path:
+    """As `state_folder`, for a coordinator's state. The service's is a folder of its own."""
+    installed = places.COORDINATOR_STATE if places.COORDINATOR_STATE.is_dir() else None
+    return state_folder(state or installed, config)

@@ -21,4 +21,8 @@ def demo(*, as_json: bool, save: Path | None) -> None:
         except OSError as error:
             raise InputError(f"{save} cannot be written: {error.strerror}; choose another name") from None
     replay([BytesIO(capture)], as_json=as_json, gateway="demo")
+    if not (as_json or save):
+        from hivegate.commands.fleet_demo import fleet_demo
+
+        fleet_demo()
     _log.info("\nNext: `hivegate replay CAPTURE` for a capture of your own, or `sudo hivegate run -i INTERFACE`.")

@@ -4,6 +4,8 @@ import json
 import logging
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from hivegate import places
@@ -47,8 +49,13 @@ def run_learner(*, state: Path | None, config: Path | None) -> None:
     state = state or settings(config).state or places.own_state()
     schedule.step_back()
     places.become_owner(state)
-    with opened(state, create=True) as database:
+    read_settings, turn = partial(settings, config), threading.Lock()
+    with opened(state, create=True) as database, ThreadPoolExecutor(1) as threads:
         notify("READY=1")
-        schedule.keep_learning(
-            database, lambda: settings(config), schedule.command("learn", state=state, config=config), stopped
-        )
+        fleet = threads.submit(schedule.keep_in_fleet, state, read_settings, stopped, turn)
+        try:
+            learn_command = schedule.command("learn", state=state, config=config)
+            schedule.keep_learning(database, read_settings, learn_command, stopped, turn)
+        finally:
+            stopped.set()
+        fleet.result()

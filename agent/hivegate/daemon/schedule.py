@@ -15,15 +15,18 @@ from contextlib import suppress
 from pathlib import Path
 
 import hivegate_models
+from hivegate import capabilities
 from hivegate.config import Config
 from hivegate.errors import InputError
-from hivegate.state.database import Database
+from hivegate.fleet.enrolment import membership_of
+from hivegate.state.database import Database, opened
 from hivegate.state.marks import marks
 
 TICK_S = 10
 RESTART_S = 60
+_JOIN_PERIOD_S = 2
 _LEARNED, _LEARNED_AT = "learned", "learned_s"
-_CAP_NET_RAW, _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _CAPABILITY_VERSION = 13, 1, 24, 0x20080522
+_PR_SET_PDEATHSIG = 1
 _SHIPPED = Path(hivegate_models.__file__).with_name("shipped")  # Asking `bundle` would load NumPy here.
 _log = logging.getLogger(__name__)
 
@@ -38,15 +41,9 @@ def step_back() -> None:
         os.nice(19)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    libc = ctypes.CDLL(None)
-    libc.prctl(_PR_CAPBSET_DROP, _CAP_NET_RAW, 0, 0, 0)  # Only root can, and only root would regain it.
-    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
-    libc.capget(header, sets)
-    for which in range(3):  # Effective, permitted, inheritable.
-        sets[which] &= ~(1 << _CAP_NET_RAW)
-    libc.capset(header, sets)
+    capabilities.give_up(capabilities.NET_RAW)
     if parent := os.environ.pop("HIVEGATE_SENSOR_PID", None):
-        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
         if os.getppid() != int(parent):
             sys.exit()
 
@@ -65,9 +62,12 @@ def note_round(database: Database, occasion_before: str) -> None:
 
 
 def keep_learning(
-    database: Database, settings: Callable[[], Config], learn: list[str], stopped: threading.Event
+    database: Database, settings: Callable[[], Config], learn: list[str], stopped: threading.Event, turn: threading.Lock
 ) -> None:
-    """Learn soon after an operator's label, an import or an upgrade, and otherwise on the schedule."""
+    """Learn soon after an operator's label, an import or an upgrade, and otherwise on the schedule.
+
+    A round holds `turn`, which the fleet's worker needs too.
+    """
     config, started_s, tried_s, tried, told = settings(), time.time(), float("-inf"), None, set[str]()
     while not stopped.wait(TICK_S):
         with suppress(InputError):  # The sensor reports it.
@@ -92,14 +92,34 @@ def keep_learning(
             continue
         if config.learning.enabled and (news or (due and time.monotonic() - tried_s >= 3600)):
             tried_s, tried = time.monotonic(), now
-            with subprocess.Popen(
-                learn, stdin=subprocess.DEVNULL, stdout=sys.stderr
-            ) as round_:  # So its memory is given back.
+            with (
+                turn,
+                subprocess.Popen(learn, stdin=subprocess.DEVNULL, stdout=sys.stderr) as round_,
+            ):  # So its memory is given back.
                 while round_.poll() is None:
                     if stopped.wait(0.5):
                         round_.terminate()
             if round_.returncode and not stopped.is_set():
                 _log.warning("A round of learning ended with status %d; it is tried again when due", round_.returncode)
+
+
+def keep_in_fleet(state: Path, settings: Callable[[], Config], stopped: threading.Event, turn: threading.Lock) -> None:
+    """Take part in the fleet whenever the gateway has joined one. A fault sets `stopped`."""
+    try:
+        while not stopped.is_set():
+            try:
+                if membership := membership_of(state):
+                    from hivegate.fleet.attendance import attend
+
+                    with opened(state) as database:
+                        attend(database, membership, settings, turn, stopped)
+                else:
+                    stopped.wait(_JOIN_PERIOD_S)
+            except InputError as error:
+                _log.warning("The fleet has to wait: %s", error)
+                stopped.wait(RESTART_S)
+    finally:
+        stopped.set()
 
 
 class Companion:

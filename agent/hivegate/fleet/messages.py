@@ -29,7 +29,7 @@ def plain(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(lambda text: plain(text[:300]))]
-Word = Annotated[str, Field(pattern=r"^[\w.,+-]{0,400}$")]
+Word = Annotated[str, Field(pattern=r"^[0-9a-z]*$", max_length=64)]
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 
@@ -82,6 +82,8 @@ class Call(Message):
     """The digest of what is to be trained from, or voted on."""
     asked: frozenset[str]
     rule: str
+    abstains: bool
+    """Whether under that rule a gateway with nothing new sends nothing."""
     kind: str
     """Of the lesson on trial."""
 

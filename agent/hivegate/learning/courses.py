@@ -58,7 +58,12 @@ class Course(ABC):
         self._base, self._runtime, self._seed, self._steering = base, runtime, seed, steering
 
     @abstractmethod
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]: ...
+    def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
+        """The rows that the network gets wrong."""
+
+    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
+        """The rows that the bundle as a whole gets wrong."""
+        return self.misjudged(bundle, lessons)
 
     @abstractmethod
     def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle: ...
@@ -121,7 +126,7 @@ class FlowCourse(Course):
             rehearsal = np.vstack([rehearsal, np.resize(slipping, (len(rehearsal) // 10, slipping.shape[1]))])
         return rehearsal
 
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
+    def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
         rows = self._rows(lessons)
         wrong: NDArray[np.bool_] = flow_verdicts(self._scores(bundle, rows.inputs)) != rows.labels
         return wrong
@@ -219,13 +224,17 @@ class NameCourse(Course):
         by_domain = np.where(classes == BENIGN, lessons.samples.about["notable"], classes != DNS_TUNNEL)
         return [texts(name)[not domain] for name, domain in zip(lessons.samples.names, by_domain, strict=True)], classes
 
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
+    def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
         encoded, classes = self._taught(lessons)
         wrong: NDArray[np.bool_] = (self._text_verdicts(bundle, encoded) != classes) & np.array(
             list(map(bool, encoded)), bool
         )
+        return wrong
+
+    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
         # A domain that is not known to be real counts towards an incident whenever it fails, whatever its score.
         known, fine = known_domains.KnownDomains(bundle), self._fine_domains(lessons)
+        wrong = self.misjudged(bundle, lessons)
         wrong |= np.array([bool(domain) and domain not in known for domain in fine], bool)
         return wrong
 

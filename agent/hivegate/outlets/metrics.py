@@ -10,9 +10,10 @@ from hivegate.errors import InputError
 from hivegate.state.status import HEALTHS, LEVELS, Status
 
 
-class Metrics(Collector):
-    def __init__(self, listen: str, status: Callable[[], Status]) -> None:
-        self._status = status
+class Served(Collector):
+    """A collector with its own HTTP server."""
+
+    def __init__(self, listen: str) -> None:
         registry = CollectorRegistry(auto_describe=False)
         registry.register(self)
         host, _, port = listen.rpartition(":")
@@ -24,6 +25,12 @@ class Metrics(Collector):
     def close(self) -> None:
         self._server.shutdown()
         self._server.server_close()
+
+
+class Metrics(Served):
+    def __init__(self, listen: str, status: Callable[[], Status]) -> None:
+        self._status = status
+        super().__init__(listen)
 
     def collect(self) -> Iterator[Metric]:
         status = self._status()

@@ -109,7 +109,9 @@ def rounds_in_five_ticks(gateway, monkeypatch):
         return Config()
 
     with opened(gateway.state) as database:
-        schedule.keep_learning(database, settings, ["sh", "-c", 'echo >>"$0"; exit 1', str(log)], stopped)
+        schedule.keep_learning(
+            database, settings, ["sh", "-c", 'echo >>"$0"; exit 1', str(log)], stopped, threading.Lock()
+        )
     return len(log.read_text())
 
 

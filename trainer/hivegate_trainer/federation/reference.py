@@ -19,6 +19,7 @@ _RECALL_LOSS = 0.01
 _FALSE_FLOORS = {"flow": 0.002, "names": 0.03}
 """Shares of benign rows that may always be flagged. Shipped models flag next to none, which cannot be doubled."""
 _SURE = 0.95
+_LEAST_RECALL, _MOST_FALSE = 0.85, {"flow": 0.02, "names": 0.15}
 
 
 class Marks(NamedTuple):
@@ -69,4 +70,12 @@ class Reference:
             return f"it finds {marks.recall:.1%} of the reference attacks, down from {first.recall:.1%}"
         if marks.false_share > max(2 * first.false_share, _FALSE_FLOORS[self.network]):
             return f"it flags {marks.false_share:.1%} of harmless reference traffic, up from {first.false_share:.1%}"
+        return None
+
+    def unfit(self, marks: Marks) -> str | None:
+        """A gateway's own test. It is looser, since the fleet may have begun with a model of its own."""
+        if marks.recall < _LEAST_RECALL:
+            return f"it finds only {marks.recall:.0%} of the reference attacks"
+        if marks.false_share > _MOST_FALSE[self.network]:
+            return f"it flags {marks.false_share:.1%} of harmless reference traffic"
         return None

@@ -156,10 +156,16 @@ class Round:
                 self.result.exclusions.append((gateway, f"Its update was refused: {error}"))
         return True
 
-    def take_vote(self, gateway: str, ticket: str, vote: Vote) -> bool:
-        if admitted := self._admits(gateway, ticket, vote=True):
+    def take_vote(self, gateway: str, ticket: str, vote: Vote | None) -> bool:
+        """Without a vote, the gateway could not try the candidate, and does not count towards the quorum."""
+        if (admitted := self._admits(gateway, ticket, vote=True)) and vote:
             self._votes[gateway] = vote
+        elif admitted:
+            self.asked -= {gateway}
         return admitted
+
+    def give_up(self, cause: str) -> None:
+        self._end("rejected", cause)
 
     def dismiss(self, gateway: str) -> None:
         """For a gateway that was revoked or found cloned: nothing that it said in this round counts."""
@@ -167,8 +173,8 @@ class Round:
         self.asked -= {gateway}
         self._updates.pop(gateway, None)
         self._votes.pop(gateway, None)
-        if not self.over and gateway in (*dict(self.result.lessons), *self._menders):
-            self._end("rejected", "a gateway that had a part in it is no longer trusted")
+        if gateway in (*dict(self.result.lessons), *self._menders):
+            self.give_up("a gateway that had a part in it is no longer trusted")
 
     def _checked(self, gateway: str, claim: Claim, data: bytes) -> Vector:
         if (gateway, claim.offer.lesson) in self._released.held:

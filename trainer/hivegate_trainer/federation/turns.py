@@ -32,14 +32,21 @@ class Ledger:
         return sum(abs(now_s - turn_s) < _DAY_S for turn_s in self.turns.get(gateway, ()))
 
     def eligible(self, offers: Mapping[str, Offer | None], now_s: float) -> dict[str, Offer]:
-        """The offers that are worth a round."""
+        """The offers that are worth a round. A site's own correction gets one turn a day, if several have one."""
         several = sum(1 for offer in offers.values() if offer and offer.kind == "benign") >= SEVERAL
         return {
             gateway: offer
             for gateway, offer in offers.items()
-            if offer and (offer.kind == "attack" or offer.ordered or several)
-            if self.turns_of(gateway, now_s) < TURNS_PER_DAY
+            if offer
+            if self.turns_of(gateway, now_s) < (TURNS_PER_DAY if offer.kind == "attack" or offer.ordered else several)
         }
+
+    def calls_for_round(self, offers: Mapping[str, Offer | None], now_s: float) -> bool:
+        """With each turn that a gateway has had, it waits twice as long before it can start another round."""
+        return any(
+            not (turns := self.turns_of(gateway, now_s)) or abs(now_s - self.turns[gateway][-1]) >= 2**turns / 2
+            for gateway in self.eligible(offers, now_s)
+        )
 
     def queue(self, offers: Mapping[str, Offer], now_s: float) -> list[str]:
         """Fewest turns first, then attacks, then in the order given."""

@@ -16,7 +16,7 @@ from hivegate.incidents.alerts import Alert, Facts, Status
 MAX_ALERTS = 200_000
 MAX_ALERTS_EACH = 10_000
 MAX_ALERT_BYTES = 8192
-_Name = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
 class _Signature(BaseModel, strict=True):
@@ -172,13 +172,16 @@ def matching(
         values["after"] = rows[-1][0]
 
 
-def find(database: FleetDatabase, name: str, gateway: str | None = None) -> tuple[str, str, str]:
-    """The gateway, incident and grouping of the alert whose id is, or starts with, `name`."""
+def find(database: FleetDatabase, name: str, gateway: str | None, *, any_site: bool) -> tuple[str, str, str]:
+    """The gateway, incident and grouping of the alert whose id is, or starts with, `name`.
+
+    Sites that replay one capture raise alerts with the same id.
+    """
     query = """
         SELECT gateway, incident, max(grouping) FROM alerts WHERE id BETWEEN ?1 AND ?1 || 'z'
-        AND (?2 IS NULL OR gateway = ?2) GROUP BY gateway, incident LIMIT 2
+        AND (?2 IS NULL OR gateway = ?2) GROUP BY incident, iif(?3, 0, gateway) LIMIT 2
     """
-    if len(rows := database.sql.execute(query, (name, gateway)).fetchall()) != 1:
+    if len(rows := database.sql.execute(query, (name, gateway, any_site)).fetchall()) != 1:
         remedy = "give more of it, or --gateway" if rows else "`hivegate fleet alerts` lists them"
         raise InputError(f"{'several alerts have' if rows else 'no alert has'} the id {name!r}; {remedy}")
     return rows[0][0], rows[0][1], rows[0][2]

@@ -82,7 +82,7 @@ def label_alert(
     with_rule: bool = True,
 ) -> Given:
     """At the gateway that raised it, or `everywhere` for all incidents of its grouping."""
-    gateway, incident, grouping = alerts.find(database, name, gateway)
+    gateway, incident, grouping = alerts.find(database, name, gateway, any_site=everywhere)
     found = database.sql.execute("SELECT kind FROM groupings WHERE key = ?", (grouping,)).fetchone()[0]
     kind, incidents = taught_kind(found, kind), [incident]
     sentence = f"Label alert {incident} as {kind}"

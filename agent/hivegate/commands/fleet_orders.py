@@ -1,0 +1,116 @@
+"""`hivegate fleet label`, `fleet allow` and `fleet orders`."""
+
+import json
+import logging
+import os
+import pwd
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hivegate.allowing import typed_rule
+from hivegate.commands.context import fleet_folder
+from hivegate.commands.fleet_status import dated, warn_unless_serving
+from hivegate.errors import InputError
+from hivegate.fleet.messages import plain
+from hivegate.fleet.store import gateways, orders
+from hivegate.fleet.store.database import FleetDatabase, opened_fleet
+from hivegate.identity import address_text
+from hivegate.outlets.columns import print_columns
+from hivegate.text import moment_s, timestamp
+
+_LISTED = 1000
+_log = logging.getLogger(__name__)
+
+
+def _operator() -> str:
+    with suppress(KeyError):
+        return plain(os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name)
+    return f"user {os.getuid()}"
+
+
+class Ordering:
+    """One use of a command on one fleet. `gateway` is None for all."""
+
+    def __init__(self, state: Path | None, config: Path | None, as_json: bool) -> None:
+        self._maker = _operator()  # Before root is given up.
+        self._state, self._as_json = fleet_folder(state, config), as_json
+
+    def alert(self, name: str, kind: str, gateway: str | None, *, everywhere: bool, with_rule: bool) -> None:
+        self._give(
+            lambda database: orders.label_alert(
+                database, name, kind, maker=self._maker, gateway=gateway, everywhere=everywhere, with_rule=with_rule
+            )
+        )
+
+    def traffic(
+        self, kind: str, gateway: str | None, device: str | None, peer: str | None, since: str | None, until: str | None
+    ) -> None:
+        if kind == "attack":
+            raise InputError("only an alert has a kind of its own; name the kind, such as c2 or scan")
+        if not (since or peer):
+            raise InputError("a stretch of time needs its start; give --since, such as 2h or 2026-03-01T08:00")
+        since_s, until_s = moment_s(since) if since else 0.0, moment_s(until) if until else time.time()
+        self._give(
+            lambda database: orders.label_traffic(
+                database,
+                kind,
+                maker=self._maker,
+                gateway=gateway,
+                device=device,
+                peer=address_text(peer),
+                since_s=since_s,
+                until_s=until_s,
+            )
+        )
+
+    def allow(self, gateway: str | None, device: str | None, **parts: str | None) -> None:
+        rule = typed_rule(device=device, **parts)
+        self._give(lambda database: orders.allow(database, rule, maker=self._maker, gateway=gateway, device=device))
+
+    def _give(self, give: Callable[[FleetDatabase], orders.Given]) -> None:
+        with opened_fleet(self._state) as database:
+            self._print(database, [given := give(database)])
+            warn_unless_serving(database, "the order waits")
+        _log.info(
+            "`hivegate fleet orders` shows how far it has got. To undo it: hivegate fleet orders --undo %d",
+            given.number,
+        )
+
+    def undo(self, number: int) -> None:
+        with opened_fleet(self._state) as database:
+            orders.undo(database, number, maker=self._maker)
+            _log.info(
+                "Order %d is undone. A model that has learned from it stays; see `hivegate fleet rollback`", number
+            )
+            warn_unless_serving(database, "no gateway hears of it yet")
+
+    def show(self) -> None:
+        with opened_fleet(self._state) as database:
+            self._print(database, orders.listed(database, _LISTED)[::-1])
+
+    def _print(self, database: FleetDatabase, found: list[orders.Given]) -> None:
+        everyone, rows = gateways.listed(database), []
+        for given in found:
+            done, meant, failures = orders.progress(given, everyone)
+            if self._as_json:
+                record = dated(given._asdict()) | {"body": given.body.model_dump(exclude_defaults=True)}
+                print(json.dumps(record | {"done": done, "meant": meant, "failures": failures}))
+            failed = "".join(
+                f"; {len(failures)} failed, such as {name}: {why}" for name, why in list(failures.items())[:1]
+            )
+            lapsed = given.lapses_s and given.lapses_s < time.time()
+            state = (
+                f"undone by {given.undoer}"
+                if given.undone_s
+                else "lapsed"
+                if lapsed
+                else f"done at {done} of {meant}{failed}"
+            )
+            made = timestamp(given.made_s * 1e6)[:16].replace("T", " ")
+            rows.append([str(given.number), made, given.maker, given.gateway or "all", plain(given.sentence), state])
+        if not found:
+            _log.info("There are no orders")
+        elif not self._as_json:
+            print_columns(("Order", "Made (UTC)", "By", "For", "What", "State"), rows)

@@ -1,0 +1,149 @@
+"""`hivegate fleet serve`."""
+
+import json
+import logging
+import signal
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hivegate.commands.context import fleet_folder, settings
+from hivegate.commands.fleet_status import round_line, round_record
+from hivegate.config import Config, Fleet
+from hivegate.daemon.notify import Watchdog, notify
+from hivegate.errors import InputError
+from hivegate.fleet.coordinator import Coordinator
+from hivegate.fleet.founding import broker_for
+from hivegate.fleet.link import Link
+from hivegate.fleet.store.database import FleetDatabase, opened_fleet
+from hivegate.fleet.store.rounds import Record
+from hivegate.incidents.alerts import Alert
+from hivegate.outlets.eve_file import EveFile
+from hivegate.outlets.mqtt import REMEDY
+
+_TICK_S, _BUSY_TICK_S, _DISK_PAUSE_S = 0.5, 0.05, 5
+_INBOX_BYTES = 128 << 20
+_log = logging.getLogger(__name__)
+
+
+def serve(*, state: Path | None, config: Path | None, as_json: bool, rounds: int | None, **options: Any) -> None:
+    """`options` are settings under `fleet`, which win over the configuration's."""
+
+    def read_settings() -> Config:
+        chosen = settings(config)
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            return chosen.model_copy(update={"fleet": Fleet.model_validate(dict(chosen.fleet) | given)})
+        except ValidationError as error:
+            raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+    def tell(record: Record) -> None:
+        print(json.dumps(round_record(record)) if as_json else round_line(record), flush=True)
+
+    chosen = read_settings()
+    with opened_fleet(state := fleet_folder(state, config)) as database, ExitStack() as stack:
+        try:
+            database.lock()
+        except InputError:
+            raise InputError(f"a coordinator is running on {state} already") from None
+        _Server(database, chosen, rounds, tell, stack).run(read_settings)
+
+
+class _Server:
+    def __init__(
+        self,
+        database: FleetDatabase,
+        config: Config,
+        rounds: int | None,
+        tell: Callable[[Record], None],
+        stack: ExitStack,
+    ) -> None:
+        self._database, self._woken, identity, fleet = database, threading.Event(), database.identity, config.fleet
+        self._stopping = self._reloading = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(self, "_stopping", True))
+        signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_reloading", True))
+        self._eve = EveFile(fleet.eve.file, fleet.eve.max_mb * 10**6) if fleet.eve.file else None
+        self._coordinator = Coordinator(
+            database,
+            config,
+            lambda *message: self._link.send(*message),
+            rounds_wanted=rounds,
+            on_record=tell,
+            on_alert=self._write,
+        )
+        broker = broker_for(identity, identity.user, identity.password)
+        if identity.embedded:
+            from hivegate.fleet.embedded import embedded_broker
+
+            stack.enter_context(embedded_broker(broker.port))
+        self._link: Link = Link(
+            broker, identity.authority, [self._coordinator.subscription], self._woken.set, inbox_bytes=_INBOX_BYTES
+        )
+        if fleet.metrics.listen:
+            from hivegate.fleet.metrics import FleetMetrics
+
+            stack.enter_context(closing(FleetMetrics(fleet.metrics.listen, database.folder.parent, self._counts)))
+        # A service waits for its broker. Someone who asks for so many rounds is told at once that there is none.
+        stack.enter_context(closing(self._link.require() if rounds else self._link.start()))
+
+    def _counts(self) -> tuple[dict[str, int], int]:
+        return {**self._coordinator.refused, "no room": self._link.dropped}, self._coordinator.alerts_taken
+
+    def _write(self, alert: Alert) -> None:
+        try:
+            if self._eve:
+                self._eve.send(alert)
+        except OSError as error:
+            _log.warning("An alert is stored, but not in the EVE file: %s", error.strerror)
+
+    def run(self, read_settings: Callable[[], Config]) -> None:
+        link, coordinator, watchdog = self._link, self._coordinator, Watchdog()
+        sessions, trouble = 0, None
+        notify("READY=1")
+        while not (self._stopping or coordinator.conductor.finished):
+            watchdog.pulse()
+            self._woken.clear()
+            if self._reloading:
+                self._reload(read_settings)
+            if link.tried and link.trouble != trouble and (trouble := link.trouble):
+                _log.warning("Broker %s: %s; %s", link.broker, trouble, REMEDY)
+            if link.sessions != sessions:
+                sessions = link.sessions
+                coordinator.start_afresh()
+                _log.info("Coordinating on broker %s", link.broker)
+            try:
+                if not link.trouble:
+                    self._step()
+            except sqlite3.Error as error:
+                _log.warning("%s", self._database.explain(error))
+                time.sleep(_DISK_PAUSE_S)
+            if not link.waiting or link.trouble:
+                time.sleep(_BUSY_TICK_S)  # A tick looks at every gateway, so chunks are taken in batches.
+                self._woken.wait(_TICK_S)
+        notify("STOPPING=1")
+        coordinator.roster.save()
+
+    def _step(self) -> None:
+        self._coordinator.refresh()
+        started_s = time.monotonic()
+        while self._link.waiting and time.monotonic() - started_s < _TICK_S:
+            for topic, chunk in self._link.chunks(1):
+                self._coordinator.receive(topic, chunk)
+        self._coordinator.tick()
+
+    def _reload(self, read_settings: Callable[[], Config]) -> None:
+        self._reloading = False
+        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            self._coordinator.configure(read_settings())
+            _log.info("Reloaded the settings. Those under fleet.eve and fleet.metrics need a restart")
+        except InputError as error:
+            _log.warning("The new settings were refused, and the old ones stay: %s", error)
+        notify("READY=1")

@@ -1,0 +1,143 @@
+"""`hivegate fleet status` and `fleet alerts`."""
+
+import json
+import logging
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from hivegate.commands.context import fleet_folder
+from hivegate.fleet.messages import NETWORKS
+from hivegate.fleet.store import alerts as stored
+from hivegate.fleet.store import gateways, models, rounds
+from hivegate.fleet.store.database import FleetDatabase, opened_fleet
+from hivegate.outlets.columns import print_columns
+from hivegate.outlets.terminal import JsonLines, Table
+from hivegate.text import moment_s, plural, span, timestamp
+
+_FOLLOW_PERIOD_S = 0.25
+_log = logging.getLogger(__name__)
+
+
+def dated(record: dict[str, Any]) -> dict[str, Any]:
+    """With each field of Unix seconds as a timestamp, under its name less `_s`."""
+    return {
+        name.removesuffix("_s"): value and timestamp(value * 1e6) if name.endswith("_s") else value
+        for name, value in record.items()
+    }
+
+
+def round_record(record: rounds.Record) -> dict[str, Any]:
+    return dated(record._asdict())
+
+
+def round_line(record: rounds.Record) -> str:
+    teachers = ", ".join(record.teachers) if len(record.teachers) <= 3 else plural(len(record.teachers), "gateway")
+    parts = [
+        f"adopted as model {record.serial}" if record.serial else record.outcome,
+        record.detail,
+        f"{record.answered} of {record.asked} answered, with {plural(record.updates, 'update')}",
+        teachers and f"taught by {teachers}",
+        ", ".join(f"{count} voted {verdict}" for verdict, count in sorted(record.votes.items())),
+    ]
+    return f"Round {record.number}, {record.network}: {'; '.join(filter(None, parts))}"
+
+
+def warn_unless_serving(database: FleetDatabase, consequence: str) -> None:
+    if not database.in_use:
+        _log.warning("The coordinator is not running, so %s; start it with `hivegate fleet serve`", consequence)
+
+
+def status(*, state: Path | None, config: Path | None, as_json: bool, last: int) -> None:
+    with opened_fleet(fleet_folder(state, config)) as database:
+        everyone, now_s, running = gateways.listed(database), time.time(), database.in_use
+        current = [models.current(database, network) for network in NETWORKS]
+        records, exclusions = rounds.listed(database, last), rounds.exclusions(database, last)
+        warn_unless_serving(database, "this is what it last knew")
+    if as_json:
+        described = [
+            dated({"name": each.name, "state": each.state(now_s), "seen_s": each.seen_s, "models": each.serials})
+            | {"id": each.id, "version": each.report.get("version"), "notes": each.notes}
+            for each in everyone
+        ]
+        result = {
+            "running": running,
+            "models": {each.network: each.serial for each in current},
+            "gateways": described,
+            "rounds": [round_record(record) for record in records],
+            "exclusions": [dated(each._asdict()) for each in exclusions],
+        }
+        print(json.dumps(result))
+        return
+    states = Counter(each.state(now_s) for each in everyone)
+    counted = ", ".join(f"{states[state]} {state}" for state in gateways.STATES if states[state])
+    print(f"Gateways: {counted or 'none; enrol one with `hivegate fleet enroll NAME -o FILE`'}")
+    print(f"Models: {', '.join(f'{each.network} {each.serial}' for each in current)}")
+    if everyone:
+        print()
+        print_columns(
+            ("Gateway", "State", "Last heard", "Flow", "Names", "Version", "Notes"),
+            [_row(each, now_s) for each in everyone],
+        )
+    if records:
+        print("", *map(round_line, records), sep="\n")
+    if exclusions:
+        print()
+        rows = [
+            [
+                timestamp(each.made_s * 1e6)[:16].replace("T", " "),
+                str(each.round or ""),
+                each.network or "",
+                each.gateway,
+                each.reason,
+            ]
+            for each in exclusions
+        ]
+        print_columns(("Excluded (UTC)", "Round", "Network", "Gateway", "Why"), rows)
+
+
+def _row(gateway: gateways.Gateway, now_s: float) -> list[str]:
+    heard = f"{span(now_s - gateway.seen_s)} ago" if gateway.seen_s else "never"
+    serials = (str(gateway.serials.get(network) or "") for network in NETWORKS)
+    return [
+        gateway.name,
+        gateway.state(now_s),
+        heard,
+        *serials,
+        gateway.report.get("version", ""),
+        "; ".join(gateway.notes),
+    ]
+
+
+def alerts(
+    *,
+    state: Path | None,
+    config: Path | None,
+    as_json: bool,
+    gateway: str | None,
+    kind: str | None,
+    since: str | None,
+    last: int | None,
+    follow: bool,
+) -> None:
+    output, since_s = JsonLines() if as_json else Table(with_ids=True), moment_s(since) if since else None
+    seen = shown = 0
+    with opened_fleet(fleet_folder(state, config)) as database:
+        if gateway and not database.value("SELECT 1 FROM gateways WHERE name = ?", gateway):
+            gateways.require(database, gateway)
+        while True:
+            newest = int(database.value("SELECT max(number) FROM alerts"))
+            for number, alert in stored.matching(
+                database, gateway=gateway, kind=kind, since_s=since_s, after=seen, last=last
+            ):
+                if not as_json:
+                    alert["hivegate"]["summary"] = "{gateway}: {summary}".format_map(alert["hivegate"])
+                output.send(alert)
+                shown = number
+            if not follow:
+                break
+            seen, last = max(newest, shown), None
+            time.sleep(_FOLLOW_PERIOD_S)
+    if not shown:
+        _log.info("No stored alert matches" if gateway or kind or since else "No alerts are stored")

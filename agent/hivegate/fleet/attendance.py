@@ -1,0 +1,89 @@
+"""The thread of a gateway's learner that keeps it in its fleet."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from hivegate.broker import Broker
+from hivegate.config import Config
+from hivegate.errors import InputError
+from hivegate.fleet import standing
+from hivegate.fleet.enrolment import Membership, membership_of
+from hivegate.fleet.link import Link
+from hivegate.fleet.member import BEAT_FACT, Member
+from hivegate.fleet.post import Post
+from hivegate.fleet.worker import Worker
+from hivegate.state.database import Database
+
+_TICK_S, _SETTINGS_PERIOD_S, _DISK_PAUSE_S = 1.0, 10, 30
+_INBOX_BYTES = 32 << 20
+_log = logging.getLogger(__name__)
+
+
+def attend(
+    database: Database,
+    membership: Membership,
+    settings: Callable[[], Config],
+    turn: threading.Lock,
+    stopped: threading.Event,
+) -> None:
+    """Until `stopped`, or until the gateway leaves or joins anew."""
+    woken, config = threading.Event(), settings()
+    post = Post(membership, lambda topic, chunk: link.send(topic, chunk), int(database.fact(BEAT_FACT) or 0))
+    link: Link = Link(
+        Broker.parse(membership.broker),
+        membership.authority,
+        post.subscriptions,
+        woken.set,
+        inbox_bytes=_INBOX_BYTES,
+        goodbye=post.goodbye,
+    )
+    sessions, told, read_s = 0, "", time.monotonic()
+    with closing(link.start()), closing(Worker(database.folder, config.runtime, turn, woken.set)) as worker:
+        member = Member(post, database, config, worker)
+        while not stopped.is_set() and membership_of(database.folder) == membership:
+            woken.clear()
+            now_s = time.monotonic()
+            if now_s - read_s >= _SETTINGS_PERIOD_S:
+                with suppress(InputError):  # The sensor reports it.
+                    read_s, member.config = now_s, settings()
+            if link.sessions != sessions:
+                sessions = link.sessions
+                post.report_soon(now_s)
+            for topic, chunk in link.chunks(1000):
+                post.receive(topic, chunk, now_s)
+            try:
+                member.tick(now_s, connected=not link.trouble)
+                if link.tried and (line := _line(link, post, member)) != told:
+                    database.set_fact(standing.FACT, told := line)
+                    _log.info("Fleet: %s", line)
+            except sqlite3.Error as error:
+                _log.warning("%s", database.explain(error))
+                stopped.wait(_DISK_PAUSE_S)
+            if not link.waiting:
+                woken.wait(
+                    min(
+                        _TICK_S,
+                        max(post.due_s - time.monotonic(), 0.05) if not link.trouble and not post.revoked else _TICK_S,
+                    )
+                )
+        link.send_last(*post.goodbye)
+
+
+def _line(link: Link, post: Post, member: Member) -> str:
+    if post.revoked:
+        return "revoked; to take part, join with a new enrolment file"
+    if post.turned_away:
+        return "another gateway has used this enrolment file; enrol this one under a name of its own"
+    if link.trouble:
+        return f"no connection to broker {link.broker} ({link.trouble})"
+    if not post.known:
+        return f"waiting for the coordinator on broker {link.broker}"
+    models = (
+        f"{network} model {each.serial or 'awaited'}{f' (refused the latest: {each.refusal})' * bool(each.refusal)}"
+        for network, each in member.report().networks.items()
+    )
+    return f"connected; {', '.join(models)}"

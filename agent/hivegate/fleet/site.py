@@ -1,0 +1,188 @@
+"""The heavy part of a gateway's work for its fleet: training, trying and adopting. It runs in a process of its own."""
+
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hivegate.fleet import obeying
+from hivegate.fleet.enrolment import write_private
+from hivegate.fleet.envelope import digest
+from hivegate.fleet.messages import Call, Order
+from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent, lesson_name
+from hivegate.learning import lessons as buffer
+from hivegate.learning.attempts import attempt
+from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for
+from hivegate.learning.fleet_bundles import OWN_GRAFT, reference_for, save_fleet_bundle
+from hivegate.learning.learner import rebase
+from hivegate.learning.lessons import UNLEARNED, Lessons
+from hivegate.state import models
+from hivegate.state.database import Database
+from hivegate_models.bundle import Bundle
+from hivegate_trainer.federation import packing
+from hivegate_trainer.federation.packing import Model
+from hivegate_trainer.federation.rules import RULES, Rule
+from hivegate_trainer.federation.turns import Offer
+from hivegate_trainer.federation.vectors import flatten, unflatten
+from hivegate_trainer.tuning import Steering
+
+_LABELS_PER_LESSON = 24
+_BUNDLES_KEPT = 4
+_FEWEST_FALSE_ROWS, _MORE_FALSE_SHARE = 3, 0.005
+_SLIPPED = 0.05
+
+
+class Site:
+    """`withheld` are always the numbers of labels that are not to be taught."""
+
+    def __init__(self, database: Database, runtime: str, scratch: Path) -> None:
+        self._database, self._runtime, self._scratch = database, runtime, scratch
+        self._bundles: dict[tuple[str, str], Bundle] = {}
+
+    def _bundle(self, sent: Sent) -> Bundle:
+        if (key := (digest(sent.weights), repr(sent.thresholds))) not in self._bundles:
+            if len(self._bundles) == _BUNDLES_KEPT:
+                shutil.rmtree(self._bundles.pop(next(iter(self._bundles))).path)
+            self._bundles[key] = save_fleet_bundle(
+                Path(tempfile.mkdtemp(dir=self._scratch)), _model(sent), sent.thresholds
+            )
+        return self._bundles[key]
+
+    def _lessons(
+        self, course: Course, network: str, withheld: Collection[int]
+    ) -> tuple[Lessons, NDArray[np.bool_]] | None:
+        """With the rows whose labels are sure enough to be taught to others."""
+        chosen = [label for label in buffer.usable(self._database, network) if label.number not in withheld]
+        if (lessons := buffer.gather(self._database, chosen)) is None or not (
+            lessons := course.trusted(lessons)
+        ).samples.size:
+            return None
+        sure = [label.number for label in chosen if label.confidence >= SHARED_CONFIDENCE]
+        return lessons, np.isin(lessons.label_numbers, sure)
+
+    def _offer(self, lessons: Lessons, missed: NDArray[Any]) -> tuple[Offer | None, NDArray[np.bool_]]:
+        """Attacks first, then the operator's corrections, then the site's own. With the rows of those labels."""
+        benign, ordered = (
+            lessons.kinds == "benign",
+            np.isin(lessons.label_numbers, obeying.ordered_labels(self._database)),
+        )
+        for offer, rows in (
+            (Offer("attack", ""), missed & ~benign),
+            (Offer("benign", "", ordered=True), missed & ordered),
+            (Offer("benign", ""), missed),
+        ):
+            if numbers := np.unique(lessons.label_numbers[rows])[:_LABELS_PER_LESSON].tolist():
+                return offer._replace(lesson=lesson_name(numbers)), np.isin(lessons.label_numbers, numbers)
+        return None, missed
+
+    def survey(self, sent: Sent, withheld: Collection[int]) -> Offer | None:
+        course = course_for(base := self._bundle(sent), self._runtime)
+        if not (found := self._lessons(course, sent.network, withheld)):
+            return None
+        lessons, sure = found
+        return self._offer(lessons, sure & (lessons.by_label(course.misjudged(base, lessons)) > UNLEARNED))[0]
+
+    def teach(self, sent: Sent, call: Call, withheld: Collection[int]) -> Contribution:
+        if call.rule not in RULES:
+            return Contribution(note=f"this release does not know the rule {call.rule}")
+        if not (rule := RULES[call.rule]()).abstains:
+            return self._train_on_all(sent, rule, call.round, withheld)
+        course = course_for(base := self._bundle(sent), self._runtime, seed=call.round)
+        if not (found := self._lessons(course, sent.network, withheld)):
+            return Contribution()
+        lessons, sure = found
+        wrong = course.misjudged(base, lessons)
+        offer, taught = self._offer(lessons, sure & (lessons.by_label(wrong) > UNLEARNED))
+        if not offer:
+            return Contribution()
+        # Other mistakes stay out, so that the update teaches only what it claims. What is right keeps it narrow.
+        kept = taught | np.where(lessons.kinds == "benign", ~wrong, lessons.by_label(wrong) <= UNLEARNED)
+        lessons, taught, wrong = lessons.where(kept), taught[kept], wrong[kept]
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            tried = attempt(course, lessons, course.mistakes(base, lessons), Path(folder))
+        if (
+            not tried.bundle
+            or (gain := float(wrong[taught].mean() - course.misjudged(tried.bundle, lessons)[taught].mean())) <= 0
+        ):
+            return Contribution(
+                offer,
+                note=f"label {offer.lesson} cannot be taught: {tried.objection or 'it is no better'}{tried.notes}",
+            )
+        model = _model(sent)
+        if sent.network == "flow":
+            graft = tried.bundle.arrays(OWN_GRAFT)
+            update = {name: graft[name] for name in model.update_shapes(graft=True)}
+        else:
+            update = {name: array - model.trunk[name] for name, array in Model.of(tried.bundle).trunk.items()}
+        return Contribution(offer, int(taught.sum()), gain, packing.pack(update))
+
+    def _train_on_all(self, sent: Sent, rule: Rule, seed: int, withheld: Collection[int]) -> Contribution:
+        """As the rules without abstention have it: all weights of the trunk, on the whole buffer."""
+        model = _model(sent)._replace(grafts=())
+        base, centre = self._bundle(sent._replace(weights=model.pack())), flatten(model.trunk)
+        own_file = self._database.folder / "fleet" / f"own-{sent.network}"
+        own = Model.unpack(sent.network, own_file.read_bytes()) if rule.offset and own_file.exists() else None
+        start, anchor = rule.start(centre, flatten(own.trunk) if own and own.widths == model.widths else None)
+        course = (FlowCourse if sent.network == "flow" else NameCourse)(
+            base, self._runtime, seed, Steering(start, anchor, rule.pull)
+        )
+        if not (found := self._lessons(course, sent.network, withheld)):
+            return Contribution()
+        lessons, sure = found
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            tuned = course.tune(lessons, 1.0, Path(folder))
+        if rule.offset:
+            write_private(own_file, Model.of(tuned).pack())
+        before, after = (course.misjudged(each, lessons) for each in (base, tuned))
+        offer = self._offer(lessons, sure & (lessons.by_label(before) > UNLEARNED))[0] or Offer("benign", "")
+        update = unflatten(flatten(Model.of(tuned).trunk) - centre, model.trunk)
+        return Contribution(offer, lessons.samples.size, float(before.mean() - after.mean()), packing.pack(update))
+
+    def judge(self, released: Sent, candidate: Sent, kind: str, withheld: Collection[int]) -> tuple[str, bool]:
+        """The verdict, and whether the candidate mends one of the site's labels of that kind."""
+        course = course_for(base := self._bundle(released), self._runtime)
+        if not (found := self._lessons(course, released.network, withheld)):
+            return "fine", False
+        lessons, sure = found
+        before, after = (course.misjudged(each, lessons) for each in (base, self._bundle(candidate)))
+        was, now, benign = lessons.by_label(before), lessons.by_label(after), lessons.kinds == "benign"
+        taught = bool((sure & (benign == (kind == "benign")) & (was > UNLEARNED) & (now <= was / 2)).any())
+
+        def cries_wolf(rows: NDArray[np.bool_]) -> bool:
+            more = np.count_nonzero(after[rows]) - np.count_nonzero(before[rows])
+            return bool(more >= max(_FEWEST_FALSE_ROWS, _MORE_FALSE_SHARE * np.count_nonzero(rows)))
+
+        if (sure & ~benign & (now > UNLEARNED) & (now > was + _SLIPPED) & (was < 1 - UNLEARNED)).any():
+            return "loses", taught
+        return "harm" if cries_wolf(benign & lessons.explicit) else "doubt" if cries_wolf(benign) else "fine", taught
+
+    def adopt(self, sent: Sent, serial: int) -> Adoption:
+        database, reference, model = self._database, reference_for(sent.network), _model(sent)
+        with database.changing_models():
+            base = models.base(database, sent.network)
+            is_shipped = (sent.weights, sent.thresholds) == (
+                Model.of(reference.shipped).pack(),
+                reference.shipped.thresholds,
+            )
+            if is_shipped and not (base and base.origin == "fleet"):
+                return Adoption()
+            if fault := reference.unfit(reference.marks(model)):
+                return Adoption(refusal=fault)
+            bundle = self._bundle(sent)
+            return Adoption(bundle.id, rebase(database, bundle, {"serial": serial}, self._runtime))
+
+    def obey(self, live: list[Order], undone: list[str], max_bytes: int) -> None:
+        obeying.obey(self._database, live, undone, max_bytes)
+
+
+def _model(sent: Sent) -> Model:
+    """Raises ValueError unless it fits this release's inputs and classes."""
+    model, shipped = Model.unpack(sent.network, sent.weights), reference_for(sent.network).shipped
+    own = Model.of(shipped).widths
+    if (model.widths[0], model.widths[-1]) != (own[0], own[-1]) or sent.thresholds.keys() < shipped.thresholds.keys():
+        raise ValueError("it has other inputs, classes or thresholds than this release")
+    return model
