@@ -83,9 +83,9 @@ def readdressed(timed, changes):
     ]
 
 
-def running_model(state):
+def running_model(state, network="flow"):
     with opened(state) as database:
-        return models.load(database, "flow", models.running(database, "flow")).path
+        return models.load(database, network, models.running(database, network)).path
 
 
 def false_alerts(model):
@@ -96,38 +96,46 @@ def false_alerts(model):
     ]
 
 
-def taught(folder):
-    """Label the first half of each long control session, learn, and replay the second half under other addresses."""
-    found = total = false = 0
-    for each in CONTROL:
-        timed = frames(each.path)
-        if timed[-1][0] - timed[0][0] < 120e6:
-            continue
-        middle_us, state, first = (timed[0][0] + timed[-1][0]) // 2, folder / each.path.name, folder / "first.pcap"
-        first.write_bytes(pcap(packet for packet in timed if packet[0] < middle_us))
-        for peer in sorted(each.victims):
-            command("label", "--state", state, "--capture", first, "--host", *each.attackers, "--peer", peer, "c2")
-        outcome = command("learn", "--state", state)
-        changes = dict.fromkeys(packed(each.attackers), bytes([10, 99, 0, 7])) | {
-            peer: bytes([203, 0, 113, 9 + at]) for at, peer in enumerate(sorted(packed(each.victims)))
+class Session:
+    """A control session in halves: the first to label, and the second, under other addresses, to find."""
+
+    def __init__(self, capture):
+        self.capture, self.name, timed = capture, capture.path.name, frames(capture.path)
+        self.seconds, middle_us = (timed[-1][0] - timed[0][0]) / 1e6, (timed[0][0] + timed[-1][0]) // 2
+        changes = dict.fromkeys(packed(capture.attackers), bytes([10, 99, 0, 7])) | {
+            peer: bytes([203, 0, 113, 9 + at]) for at, peer in enumerate(sorted(packed(capture.victims)))
         }
-        second = pcap(readdressed([packet for packet in timed if packet[0] >= middle_us], changes))
-        model = running_model(state)
-        alerts = Counter(
-            (a["hivegate"]["kind"], a["src_ip"], a["dest_ip"]) for a in hivegate.replay(BytesIO(second), model=model)
+        self.first = pcap(packet for packet in timed if packet[0] < middle_us)
+        self.second = pcap(readdressed([packet for packet in timed if packet[0] >= middle_us], changes))
+
+    def label(self, state):
+        (first := state.with_suffix(".pcap")).write_bytes(self.first)
+        for peer in sorted(self.capture.victims):
+            command(
+                "label", "--state", state, "--capture", first, "--host", *self.capture.attackers, "--peer", peer, "c2"
+            )
+
+    def is_found(self, model):
+        return any(
+            (alert["hivegate"]["kind"], alert["src_ip"]) == ("c2", "10.99.0.7")
+            and alert["dest_ip"].startswith("203.0.113.")
+            for alert in hivegate.replay(BytesIO(self.second), model=model)
         )
-        hit = any(key[:2] == ("c2", "10.99.0.7") and key[2].startswith("203.0.113.") for key in alerts)
-        wrong = false_alerts(model)
+
+
+def long_sessions():
+    return [session for session in map(Session, CONTROL) if session.seconds >= 120]
+
+
+def taught(folder):
+    """Label the first half of each long control session, learn, and replay the second half."""
+    found = total = false = 0
+    for session in long_sessions():
+        session.label(state := folder / session.name)
+        outcome = command("learn", "--state", state)
+        hit, wrong = session.is_found(running_model(state)), false_alerts(running_model(state))
         found, total, false = found + hit, total + 1, false + len(wrong)
-        print(
-            each.path.name,
-            hit,
-            list(alerts),
-            outcome.stdout.partition("\n")[0],
-            outcome.stderr[-300:],
-            *wrong,
-            file=sys.stderr,
-        )
+        print(session.name, hit, outcome.stdout.partition("\n")[0], outcome.stderr[-300:], *wrong, file=sys.stderr)
     print(
         f"Taught: {found} of {total} second halves raise c2; {false} alerts on the {len(BENIGN)} benign captures in all"
     )

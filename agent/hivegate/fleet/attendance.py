@@ -58,8 +58,10 @@ def attend(
             try:
                 member.tick(now_s, connected=not link.trouble)
                 if link.tried and (line := _line(link, post, member)) != told:
-                    database.set_fact(standing.FACT, told := line)
-                    _log.info("Fleet: %s", line)
+                    database.set_fact(standing.FACT, line)
+                    if line.partition(";")[0] != told.partition(";")[0]:
+                        _log.info("Fleet: %s", line)
+                    told = line
             except sqlite3.Error as error:
                 _log.warning("%s", database.explain(error))
                 stopped.wait(_DISK_PAUSE_S)

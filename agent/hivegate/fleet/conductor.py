@@ -82,7 +82,8 @@ class Conductor:
     def lanes(self) -> dict[str, Lane]:
         return {
             network: Lane(serial=version.serial, weights=version.digest, call=track.call,
-                          thresholds=version.about.thresholds, features=version.about.features)
+                          thresholds=version.about.thresholds, features=version.about.features,
+                          manifest=version.about.manifest)
             for network, track in self._tracks.items()
             for version in [track.version]
         }  # fmt: skip
@@ -235,5 +236,5 @@ class Conductor:
         lessons = tuple((gateway, offer.lesson) for gateway, offer in result.lessons)
         teachers = before.teachers | {gateway: before.teachers.get(gateway, 0) + 1 for gateway, _ in lessons}
         changes = {"cause": "round", "parent": track.version.serial, "lessons": lessons, "teachers": teachers}
-        about = before.model_copy(update=changes | {"marks": tuple(result.marks or ())})
+        about = before.model_copy(update=changes | {"manifest": None, "marks": tuple(result.marks or ())})
         return models.release(self._database, track.network, round_.model.pack(), about).serial

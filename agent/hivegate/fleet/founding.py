@@ -16,13 +16,13 @@ from hivegate.broker import Broker
 from hivegate.errors import InputError
 from hivegate.fleet import mosquitto
 from hivegate.fleet.enrolment import FORMAT, Enrolment
-from hivegate.fleet.envelope import public_key
+from hivegate.fleet.envelope import digest, public_key
 from hivegate.fleet.link import tls_context
 from hivegate.fleet.messages import NETWORKS, features_of
 from hivegate.fleet.store import gateways, models
 from hivegate.fleet.store.database import FOLDER, FleetDatabase, Identity, is_coordinator, new_key
 from hivegate.state.database import FILE, in_command
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import MANIFEST, Bundle
 
 _CERTIFICATE_DAYS = 20 * 365
 """Gateways trust this very certificate, so a new one would mean enrolling them all again."""
@@ -100,6 +100,7 @@ def start_from(database: FleetDatabase, bundle: Bundle) -> models.Version:
         cause="import",
         parent=parent,
         features=features_of(bundle.network),
+        manifest=digest((bundle.path / MANIFEST).read_bytes()),
         thresholds=bundle.thresholds,
         marks=marks,
         first=marks,

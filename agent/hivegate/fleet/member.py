@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from hivegate.config import Config
 from hivegate.fleet.forwarding import Forwarder
-from hivegate.fleet.messages import NETWORKS, Call, Lane, Report, Standing, features_of
+from hivegate.fleet.messages import NETWORKS, Call, Lane, Report, Standing, features_of, is_shipped
 from hivegate.fleet.post import Post
 from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent, labels_in, outcomes
 from hivegate.state.database import Database
@@ -143,7 +143,9 @@ class Member:
         def failed(cause: str) -> None:
             done(Adoption(refusal=cause))
 
-        if model != kept.model or (kept.refusal and self._now_s >= track.retry_s):
+        if model != kept.model and is_shipped(network, lane.manifest) and not (kept.bundle or self._job):
+            done(Adoption())
+        elif model != kept.model or (kept.refusal and self._now_s >= track.retry_s):
             self._start(done, failed, "adopt", self._sent(network, lane, lane.weights), lane.serial)
 
     def _withheld(self, network: str) -> set[int]:

@@ -44,11 +44,19 @@ CheckedOffer = Annotated[Offer, AfterValidator(_checked_offer)]
 
 
 @cache
+def _manifest(network: str) -> bytes:
+    """Of the shipped model. Loading its bundle would load NumPy."""
+    return (Path(hivegate_models.__file__).with_name("shipped") / network / "manifest.json").read_bytes()
+
+
+def is_shipped(network: str, manifest: str | None) -> bool:
+    return manifest == digest(_manifest(network))
+
+
+@cache
 def features_of(network: str) -> str:
     """Names this release's inputs and classes. Weights mean nothing between releases in which it differs."""
-    manifest = json.loads(
-        (Path(hivegate_models.__file__).with_name("shipped") / network / "manifest.json").read_bytes()
-    )
+    manifest = json.loads(_manifest(network))
     return digest(json.dumps([manifest[part] for part in ("format", "columns", "classes")]).encode())[:12]
 
 
@@ -93,6 +101,8 @@ class Lane(Message):
     weights: Word
     thresholds: dict[str, float]
     features: Word
+    manifest: Word | None = None
+    """The digest of the manifest that it was imported with, until it has been taught something."""
     call: Call | None = None
 
 

@@ -20,7 +20,6 @@ from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for
 from hivegate.learning.fleet_bundles import OWN_GRAFT, reference_for, save_fleet_bundle
 from hivegate.learning.learner import rebase
 from hivegate.learning.lessons import UNLEARNED, Lessons
-from hivegate.state import models
 from hivegate.state.database import Database
 from hivegate_models.bundle import Bundle
 from hivegate_trainer.federation import packing
@@ -163,13 +162,6 @@ class Site:
     def adopt(self, sent: Sent, serial: int) -> Adoption:
         database, reference, model = self._database, reference_for(sent.network), _model(sent)
         with database.changing_models():
-            base = models.base(database, sent.network)
-            is_shipped = (sent.weights, sent.thresholds) == (
-                Model.of(reference.shipped).pack(),
-                reference.shipped.thresholds,
-            )
-            if is_shipped and not (base and base.origin == "fleet"):
-                return Adoption()
             if fault := reference.unfit(reference.marks(model)):
                 return Adoption(refusal=fault)
             bundle = self._bundle(sent)

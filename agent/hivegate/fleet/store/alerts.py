@@ -1,11 +1,12 @@
 """Every site's alerts, and the groupings by which one incident is seen across sites."""
 
+import ipaddress
 import json
 import time
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
-from pydantic import AwareDatetime, BaseModel, Field, IPvAnyAddress
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from hivegate.errors import InputError
 from hivegate.fleet.envelope import digest
@@ -16,6 +17,7 @@ from hivegate.incidents.alerts import Alert, Facts, Status
 MAX_ALERTS = 200_000
 MAX_ALERTS_EACH = 10_000
 MAX_ALERT_BYTES = 8192
+_Address = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
@@ -49,8 +51,8 @@ class _Event(BaseModel, strict=True):
 
     timestamp: AwareDatetime
     event_type: Literal["alert"]
-    src_ip: Annotated[IPvAnyAddress, Field(strict=False)]
-    dest_ip: Annotated[IPvAnyAddress, Field(strict=False)]
+    src_ip: _Address
+    dest_ip: _Address
     dest_port: int | None = None
     proto: str
     alert: _Signature

@@ -20,6 +20,7 @@ class About(Message):
     parent: int | None = None
     """The serial to which undoing it leads."""
     features: str
+    manifest: str | None
     thresholds: dict[str, float]
     marks: tuple[float, float]
     """Recall and the share of false positives, on the reference set."""
