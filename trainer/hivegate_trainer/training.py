@@ -15,6 +15,10 @@ from hivegate_trainer.quantisation import Floats
 _WARM_UP_SHARE = 0.02
 
 
+class DivergenceError(ValueError):
+    """Training met a number that is not finite."""
+
+
 class Batch(NamedTuple):
     inputs: NDArray[Any]
     labels: NDArray[Any]
@@ -54,6 +58,7 @@ def fit(
     steps: int,
     rng: np.random.Generator,
     rate: float = 3e-3,
+    steady: bool = False,
     weight_decay: float = 0.01,
     smoothing: float = 0.0,
     quantised_share: float = 0.2,
@@ -62,8 +67,8 @@ def fit(
 ) -> list[float]:
     """Train on `steps` batches and return the loss of each. `progress` is told the steps done and their total.
 
-    The learning rate rises to `rate` and falls along a cosine. The last `quantised_share` of the steps run with
-    rounded weights, and if there are any the network ends with its weights on the grid of the export.
+    The learning rate rises to `rate` and falls along a cosine, unless it is `steady`. The last `quantised_share` of
+    the steps run with rounded weights, and if there are any the network ends on the grid of the export.
     `after_step` is told each step's rate, and may move the weights.
     """
     optimiser = Adam(network.parameters, weight_decay)
@@ -73,8 +78,8 @@ def fit(
         logits = network.forward(batch.inputs, Mode(rng, quantised=done > 1 - quantised_share))
         loss, gradient = cross_entropy(logits, batch, smoothing)
         if not math.isfinite(loss):
-            raise ValueError("the loss is not finite: look for NaN or infinity in the inputs, or lower the rate")
-        schedule = min(done / _WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
+            raise DivergenceError("the loss is not finite: look for NaN or infinity in the inputs, or lower the rate")
+        schedule = min(done / _WARM_UP_SHARE, 1) * (1 if steady else (1 + math.cos(math.pi * done)) / 2)
         optimiser.step(network.backward(gradient), rate * schedule)
         if after_step:
             after_step(rate * schedule)

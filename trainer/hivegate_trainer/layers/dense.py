@@ -40,6 +40,12 @@ class Dense(Layer):
     def learn(self, gradient: Floats) -> None:
         self._through_weights(gradient)
 
+    def squared_row_gradients(self, gradient: Floats) -> Floats:
+        """For each row, the squared length of its own part of `gradients`, which is an outer product."""
+        passed = gradient * (self._outputs > 0) if self.relu else gradient
+        squares: Floats = (np.vecdot(self._inputs, self._inputs) + 1) * np.vecdot(passed, passed)
+        return squares
+
     def _through_weights(self, gradient: Floats) -> Floats:
         """Set `gradients`, and return the gradient of the products."""
         gradient = np.ascontiguousarray(gradient).reshape(self._outputs.shape)

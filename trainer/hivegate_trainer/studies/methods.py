@@ -1,0 +1,89 @@
+"""What a study file says about a way of federating: the rule, what clients do besides, and who takes part."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from hivegate_trainer.federation.rules import RULES, Rule, Update
+from hivegate_trainer.federation.vectors import Vector
+from hivegate_trainer.studies.base import Section
+from hivegate_trainer.studies.plugins import resolve
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Positive = Annotated[float, Field(gt=0)]
+# YAML reads 1e-3 as text, so text that is a number counts as one.
+_Value = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
+
+
+def ties() -> Rule:
+    """Each weight moves by the mean of the updates that agree with their sum's sign (after Yadav et al., 2023).
+
+    What only some clients have learned is then not watered down by the others.
+    """
+
+    def aggregate(updates: Sequence[Update]) -> Vector:
+        deltas = np.stack([update.delta for update in updates])
+        agreeing = np.sign(deltas) == np.sign(deltas.sum(axis=0))
+        step: Vector = (deltas * agreeing).sum(axis=0) / agreeing.sum(axis=0, dtype=np.float32).clip(1)
+        return step
+
+    return Rule(aggregate)
+
+
+class Privacy(Section):
+    unit: Literal["row", "device"]
+    """What an observer of the updates cannot tell the presence of."""
+    clip: Positive
+    noise: Positive
+    """The noise's standard deviation, as a multiple of `clip`."""
+    delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
+
+
+class Method(Section):
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,80}$")]
+    rule: str
+    settings: dict[str, _Value] = Field(default_factory=dict)
+    """The arguments of the rule's function."""
+    calibrate: bool = False
+    """Each client allows for its own class shares, so that it teaches what rows look like and not how common they are."""
+    balance: bool = False
+    """Each client trains on equally many rows of each of its classes, repeating the rare ones."""
+    steady: bool = False
+    """Clients keep their full rate to the end of a round. Averaging removes the noise that a falling rate would."""
+    stride: Positive = 1
+    """The coordinator's step, as a multiple of the rule's."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The share of its last step that the coordinator takes again (Hsu et al., 2019)."""
+    privacy: Privacy | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        given = {"rule": given} if isinstance(given, str) else given
+        return {"name": given.get("rule")} | given if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _can_be_made(self) -> Self:
+        try:
+            made = self.make()
+        except TypeError as error:
+            raise ValueError(f"{self.rule} does not take these settings: {error}") from None
+        if not isinstance(made, Rule):
+            raise ValueError(f"{self.rule} must return a hivegate_trainer.federation.rules.Rule")
+        return self
+
+    def make(self) -> Rule:
+        rule: Rule = resolve(self.rule, RULES | {"ties": ties})(**self.settings)
+        return rule
+
+
+def _named_apart(methods: list[Method]) -> list[Method]:
+    names = [method.name for method in methods]
+    if len({*names, "central", "local"}) < len(names) + 2:
+        raise ValueError("give each rule a `name` of its own, other than central and local")
+    return methods
+
+
+Methods = Annotated[list[Method], Field(min_length=1), AfterValidator(_named_apart)]
