@@ -3,15 +3,17 @@
     python benchmarks/training.py [--torch PYTHON]
 
 PYTHON is an interpreter that has PyTorch. The two take turns, and each figure is the median of the turns, in rows a
-second of processor time. PyTorch runs with its fused Adam, which is its fastest on a processor.
+second of processor time. PyTorch runs with its fused Adam, which is its fastest on a processor, in float32 and
+under autocast to bfloat16. Ours runs compiled, as in the lab, and as plain NumPy, as on a gateway.
 """
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from functools import partial
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
@@ -51,7 +53,13 @@ def ours(name):
     return lambda steps: fit(network, batches, steps=steps, rng=rng, rate=1e-3, quantised_share=0)
 
 
-def pytorch(name):
+def accelerated(name):
+    from hivegate_trainer import kernels
+
+    return kernels.accelerated()(ours(name))
+
+
+def pytorch(name, bfloat16=False):
     import torch
     from torch import nn
 
@@ -75,7 +83,9 @@ def pytorch(name):
         for step in range(steps):
             chosen = batches[step % len(batches)]
             optimiser.zero_grad()
-            nn.functional.cross_entropy(network(inputs[chosen]), labels[chosen]).backward()
+            with torch.autocast("cpu") if bfloat16 else nullcontext():
+                loss = nn.functional.cross_entropy(network(inputs[chosen]), labels[chosen])
+            loss.backward()
             optimiser.step()
 
     return train
@@ -96,22 +106,21 @@ def main():
     arguments = parser.parse_args()
     if arguments.as_peer:
         for line in sys.stdin:
-            print(rate(pytorch, line.strip()), flush=True)
+            print(*(rate(partial(pytorch, bfloat16=each), line.strip()) for each in (False, True)), flush=True)
         return
     command = [arguments.torch, __file__, "--as-peer"]
     peer = arguments.torch and subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    print(f"{'':50}{'lab':>11}{'gateway':>11}" + f"{'PyTorch':>11}{'bfloat16':>11}  lab / PyTorch" * bool(peer))
     for name in CASES:
-        our_rates, peer_rates = [], []
+        turns = []
         for _ in range(TURNS):
-            our_rates.append(rate(ours, name))
+            turns.append([rate(accelerated, name), rate(ours, name)])
             if peer:
                 print(name, file=peer.stdin, flush=True)
-                peer_rates.append(float(peer.stdout.readline()))
-        line = f"{name:52} {statistics.median(our_rates):10,.0f}"
-        if peer:
-            theirs = statistics.median(peer_rates)
-            line += f"   PyTorch {theirs:10,.0f}   {statistics.median(our_rates) / theirs:.2f} times"
-        print(line, flush=True)
+                turns[-1] += map(float, peer.stdout.readline().split())
+        rates = np.median(turns, axis=0)
+        ratio = f"  {rates[0] / rates[2]:.2f}" if peer else ""
+        print(f"{name:50}" + "".join(f"{each:11,.0f}" for each in rates) + ratio, flush=True)
     if peer:
         peer.communicate()
 

@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.layers import Dense, Dropout, Embedding, Lstm, Mode, Noise
 from hivegate_trainer.network import Network
 from hivegate_trainer.training import Batch, cross_entropy
@@ -16,8 +19,18 @@ def recurrent(rng):
     return layers, rng.integers(7, size=(5, 6))
 
 
-@pytest.mark.parametrize("build", [dense, recurrent])
-def test_gradients_match_finite_differences(build):
+def over_vectors(rng):
+    return [Lstm.random(3, 4, rng), Dense.random(4, 3, rng, relu=False)], rng.random((5, 6, 3))
+
+
+@pytest.fixture(params=[nullcontext, accelerated])
+def either_way(request):
+    with request.param():
+        yield
+
+
+@pytest.mark.parametrize("build", [dense, recurrent, over_vectors])
+def test_gradients_match_finite_differences(build, either_way):
     rng = np.random.default_rng(0)
     layers, inputs = build(rng)
     for layer in layers:
@@ -39,7 +52,7 @@ def test_gradients_match_finite_differences(build):
             assert gradients[name][index] == pytest.approx((above - below) / 2e-6, rel=1e-6, abs=1e-7), (name, index)
 
 
-def test_the_lstm_follows_the_textbook_equations():
+def test_the_lstm_follows_the_textbook_equations(either_way):
     rng = np.random.default_rng(0)
     layer, inputs = Lstm.random(3, 4, rng), rng.normal(size=(2, 5, 3))
     hidden = cell = np.zeros((2, 4))

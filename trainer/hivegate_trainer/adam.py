@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hivegate_trainer.kernels import ZERO, kernel
+from hivegate_trainer.kernels import each, kernel, only
 from hivegate_trainer.quantisation import Floats
 
 _BETA1, _BETA2 = 0.9, 0.99
@@ -36,9 +36,9 @@ class Adam:
 @kernel
 def _move(weights: Floats, gradient: Floats, moments: Floats, kept: float, rate: float) -> None:
     means, squares, kept_share, step = moments[0], moments[1], np.float32(kept), np.float32(rate)
-    for at in range(len(weights)):
+    for at in each(len(weights)):
         mean = means[at] + _MEAN_SHARE * (gradient[at] - means[at])
         square = squares[at] + _SQUARE_SHARE * (gradient[at] * gradient[at] - squares[at])
         weights[at] = kept_share * weights[at] - step * mean / (np.sqrt(square) + _EPSILON)
-        means[at] = ZERO if abs(mean) < _NEGLIGIBLE else mean
-        squares[at] = ZERO if square < _NEGLIGIBLE else square
+        means[at] = only(mean, abs(mean) > _NEGLIGIBLE)
+        squares[at] = only(square, square > _NEGLIGIBLE)

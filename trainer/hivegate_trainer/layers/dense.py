@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_trainer.export.graph import Graph, Quantise, Value
-from hivegate_trainer.kernels import ONE, ZERO, kernel
+from hivegate_trainer.kernels import ZERO, each, kernel, only
 from hivegate_trainer.layers.base import Layer, Mode
 from hivegate_trainer.products import product
 from hivegate_trainer.quantisation import UNSIGNED_LEVELS, Floats, affine, on_grid
@@ -49,8 +49,9 @@ class Dense(Layer):
     def _through_weights(self, gradient: Floats) -> Floats:
         """Set `gradients`, and return the gradient of the products."""
         gradient = np.ascontiguousarray(gradient).reshape(self._outputs.shape)
-        d_bias = np.zeros_like(self.parameters["bias"])
-        _deactivate(gradient, self._outputs, self.relu, d_bias)
+        if self.relu:
+            _silence(gradient, self._outputs)
+        d_bias = np.ones(len(gradient), gradient.dtype) @ gradient
         self.gradients = {"weights": product(self._inputs.T, gradient), "bias": d_bias}
         return gradient
 
@@ -72,16 +73,14 @@ class Dense(Layer):
 def _activate(products: Floats, bias: Floats, relu: bool) -> None:
     if len(bias) != products.shape[1]:
         raise ValueError("a dense layer needs a bias for each output")
-    for row in range(len(products)):
-        for at in range(len(bias)):
+    for row in each(len(products)):
+        for at in each(len(bias)):
             total = products[row, at] + bias[at]
-            products[row, at] = ZERO if relu and total < ZERO else total
+            products[row, at] = only(total, total > ZERO) if relu else total
 
 
 @kernel
-def _deactivate(gradient: Floats, outputs: Floats, relu: bool, d_bias: Floats) -> None:
-    for row in range(len(gradient)):
-        for at in range(gradient.shape[1]):
-            passed = gradient[row, at] * (ZERO if relu & (outputs[row, at] <= ZERO) else ONE)
-            gradient[row, at] = passed
-            d_bias[at] += passed
+def _silence(gradient: Floats, outputs: Floats) -> None:
+    for row in each(len(gradient)):
+        for at in each(gradient.shape[1]):
+            gradient[row, at] = only(gradient[row, at], outputs[row, at] > ZERO)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_trainer.export.graph import Concatenate, Dequantise, Function, Graph, Quantise, Scan, Value
-from hivegate_trainer.kernels import HALF, ONE, aligned, kernel
+from hivegate_trainer.kernels import HALF, ONE, add_at, aligned, each, kernel, tanh
 from hivegate_trainer.layers.base import Layer, Mode
 from hivegate_trainer.layers.embedding import Indexed
 from hivegate_trainer.products import halved, product
@@ -24,12 +24,9 @@ _GATES: tuple[tuple[Function, float], ...] = (
     ("sigmoid", 1 / 20),
     ("tanh", 1 / 40),
 )
+_ADMIT, _KEEP, _EMIT, _CANDIDATE = range(len(_GATES))
 # Gradients that fade over the steps are cut off well above the subnormal numbers, which are slow.
 _FLUSH = np.float32(2.0**-40)
-# The terms of `_tanh`, fitted for the least greatest error up to _FLAT.
-_FLAT = np.float32(8.5)
-_ABOVE = tuple(map(np.float32, (0.134125706, 0.00353322845, 2.12382084e-05, 1.42520638e-08)))
-_BELOW = tuple(map(np.float32, (0.467458943, 0.0260196987, 0.000334757147, 8.1379661e-07)))
 
 
 class Lstm(Layer):
@@ -55,7 +52,7 @@ class Lstm(Layer):
         (steps, rows), units, weights = indices.shape, self.units, self.parameters["weights"]
         self._weights = on_grid(weights) if mode.quantised else weights
         self._factor = factor = halved if mode.rng else _whole
-        self._gates = self._room("gates", (steps, rows, 4 * units))
+        self._gates = self._room("gates", (steps, rows, 4, units))
         self._hidden, self._cells = hidden, cells = self._room("states", (2, steps + 1, rows, units))
         hidden[0] = cells[0] = 0
         # What an input adds to the gates is computed once for each distinct vector.
@@ -66,7 +63,7 @@ class Lstm(Layer):
         for step, gates in enumerate(self._gates):
             if step:
                 product(factor(hidden[step], 1), recurrent, totals)
-            _open_gates(totals, added, indices[step], gates)
+            _open_gates(totals.reshape(gates.shape), added.reshape(-1, 4, units), indices[step], gates)
             _advance(gates, cells[step], cells[step + 1], hidden[step + 1])
         return np.array(hidden[-1])
 
@@ -80,8 +77,9 @@ class Lstm(Layer):
         d_cell[:] = d_added[:] = d_weights[:] = 0
         recurrent = factor(np.ascontiguousarray(self._weights[:units].T), 0)
         for step in reversed(range(steps)):
-            _retreat(self._gates[step], self._cells[step], self._cells[step + 1], d_hidden, d_cell, d_totals)
-            _add_by_index(d_totals, indices[step], d_added)
+            gates, cells, next_cells = self._gates[step], self._cells[step], self._cells[step + 1]
+            _retreat(gates, cells, next_cells, d_hidden, d_cell, d_totals.reshape(gates.shape))
+            _gather_back(d_totals, indices[step], d_added)
             if step:
                 product(factor(self._hidden[step], 0).T, factor(d_totals, 0), d_weights[:units], add=True)
                 product(factor(d_totals, 1), recurrent, d_hidden)
@@ -125,63 +123,49 @@ def _whole(matrix: Floats, axis: int) -> Floats:
 
 
 @kernel
-def _tanh(x: Any) -> Any:
-    """A ratio of polynomials, within 3e-7 in 32 bits. Unlike the library's function, it runs on whole vectors."""
-    x = _FLAT if x > _FLAT else -_FLAT if x < -_FLAT else x
-    z, (a, b, c, d), (p, q, r, s) = x * x, _ABOVE, _BELOW
-    return x * (ONE + z * (a + z * (b + z * (c + z * d)))) / (ONE + z * (p + z * (q + z * (r + z * s))))
-
-
-@kernel
 def _open_gates(totals: Floats, added: Floats, indices: NDArray[np.intp], gates: Floats) -> None:
-    """sigmoid(x) = (1 + tanh(x / 2)) / 2."""
-    sigmoids = 3 * gates.shape[1] // 4
-    for row in range(len(gates)):
-        total, more, line = totals[row], added[indices[row]], gates[row]
-        for at in range(sigmoids):
-            line[at] = HALF + HALF * _tanh(HALF * (total[at] + more[at]))
-        total, more, line = total[sigmoids:], more[sigmoids:], line[sigmoids:]
-        for at in range(len(line)):
-            line[at] = _tanh(total[at] + more[at])
+    """The arrays are [rows, gates, units]. sigmoid(x) = (1 + tanh(x / 2)) / 2."""
+    for row in each(len(gates)):
+        index = indices[row]
+        for gate in range(_CANDIDATE):
+            for at in each(gates.shape[2]):
+                gates[row, gate, at] = HALF + HALF * tanh(HALF * (totals[row, gate, at] + added[index, gate, at]))
+        for at in each(gates.shape[2]):
+            gates[row, _CANDIDATE, at] = tanh(totals[row, _CANDIDATE, at] + added[index, _CANDIDATE, at])
 
 
 @kernel
 def _advance(gates: Floats, cells: Floats, next_cells: Floats, next_hidden: Floats) -> None:
-    units = cells.shape[1]
-    for row in range(len(gates)):
-        line = gates[row]
-        admit, keep, emit, candidate = line, line[units:], line[2 * units :], line[3 * units :]
-        for at in range(units):
-            cell = keep[at] * cells[row, at] + admit[at] * candidate[at]
+    for row in each(len(gates)):
+        for at in each(gates.shape[2]):
+            cell = gates[row, _KEEP, at] * cells[row, at] + gates[row, _ADMIT, at] * gates[row, _CANDIDATE, at]
             next_cells[row, at] = cell
-            next_hidden[row, at] = emit[at] * _tanh(cell)
+            next_hidden[row, at] = gates[row, _EMIT, at] * tanh(cell)
 
 
 @kernel
-def _retreat(gates: Floats, cells: Floats, next_cells: Floats, d_next: Floats, d_cell: Floats, d_gates: Floats) -> None:
-    """From the gradients of the next hidden state and cell, those of a step's products and, in place, of its cell."""
-    units = cells.shape[1]
-    for row in range(len(gates)):
-        line, d_line = gates[row], d_gates[row]
-        admit, keep, emit, candidate = line, line[units:], line[2 * units :], line[3 * units :]
-        d_admit, d_keep, d_emit, d_candidate = d_line, d_line[units:], d_line[2 * units :], d_line[3 * units :]
-        for at in range(units):
-            squashed, d_squashed = _tanh(next_cells[row, at]), (d_next[row, at] + _FLUSH - _FLUSH) * emit[at]
-            d_emit[at] = d_squashed * squashed * (ONE - emit[at])
+def _retreat(
+    gates: Floats, cells: Floats, next_cells: Floats, d_next: Floats, d_cell: Floats, d_totals: Floats
+) -> None:
+    """From the gradients of the next hidden state and cell, those of a step's totals and, in place, of its cell."""
+    for row in each(len(gates)):
+        for at in each(gates.shape[2]):
+            emit, squashed = gates[row, _EMIT, at], tanh(next_cells[row, at])
+            d_squashed = (d_next[row, at] + _FLUSH - _FLUSH) * emit
+            d_totals[row, _EMIT, at] = d_squashed * squashed * (ONE - emit)
             d_cell[row, at] += d_squashed * (ONE - squashed * squashed)
-        for at in range(units):
-            admitted, proposed = d_cell[row, at] * admit[at], candidate[at]
-            d_admit[at] = admitted * proposed * (ONE - admit[at])
-            d_candidate[at] = admitted * (ONE - proposed * proposed)
-        for at in range(units):
-            kept = d_cell[row, at] * keep[at] + _FLUSH - _FLUSH
-            d_keep[at] = kept * cells[row, at] * (ONE - keep[at])
+        for at in each(gates.shape[2]):
+            admit, candidate = gates[row, _ADMIT, at], gates[row, _CANDIDATE, at]
+            admitted = d_cell[row, at] * admit
+            d_totals[row, _ADMIT, at] = admitted * candidate * (ONE - admit)
+            d_totals[row, _CANDIDATE, at] = admitted * (ONE - candidate * candidate)
+        for at in each(gates.shape[2]):
+            keep = gates[row, _KEEP, at]
+            kept = d_cell[row, at] * keep + _FLUSH - _FLUSH
+            d_totals[row, _KEEP, at] = kept * cells[row, at] * (ONE - keep)
             d_cell[row, at] = kept
 
 
 @kernel
-def _add_by_index(rows: Floats, indices: NDArray[np.intp], sums: Floats) -> None:
-    for row in range(len(rows)):
-        total = sums[indices[row]]
-        for at in range(len(total)):
-            total[at] += rows[row, at]
+def _gather_back(d_totals: Floats, indices: NDArray[np.intp], d_added: Floats) -> None:
+    add_at(d_added, indices, d_totals)

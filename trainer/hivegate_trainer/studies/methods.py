@@ -11,7 +11,7 @@ from hivegate_trainer.federation.vectors import Vector
 from hivegate_trainer.studies.base import Section
 from hivegate_trainer.studies.plugins import resolve
 
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
+_BASELINES = ("central", "local", "one-round", "all-at-once")
 Positive = Annotated[float, Field(gt=0)]
 # YAML reads 1e-3 as text, so text that is a number counts as one.
 _Value = Annotated[int | float | bool | str, Field(union_mode="left_to_right")]
@@ -47,7 +47,7 @@ class Method(Section):
     settings: dict[str, _Value] = Field(default_factory=dict)
     """The arguments of the rule's function."""
     calibrate: bool = False
-    """Each client allows for its own class shares, so that it teaches what rows look like and not how common they are."""
+    """Each client allows for its own class shares, and so teaches what rows look like, not how common they are."""
     balance: bool = False
     """Each client trains on equally many rows of each of its classes, repeating the rare ones."""
     steady: bool = False
@@ -66,6 +66,8 @@ class Method(Section):
 
     @model_validator(mode="after")
     def _can_be_made(self) -> Self:
+        if self.privacy and self.privacy.unit == "row" and self.balance:
+            raise ValueError("`balance` repeats rows, which privacy for each row does not allow; remove one of them")
         try:
             made = self.make()
         except TypeError as error:
@@ -81,8 +83,8 @@ class Method(Section):
 
 def _named_apart(methods: list[Method]) -> list[Method]:
     names = [method.name for method in methods]
-    if len({*names, "central", "local"}) < len(names) + 2:
-        raise ValueError("give each rule a `name` of its own, other than central and local")
+    if len({*names, *_BASELINES}) < len(names) + len(_BASELINES):
+        raise ValueError(f"give each rule a `name` of its own, other than {', '.join(_BASELINES)}")
     return methods
 
 

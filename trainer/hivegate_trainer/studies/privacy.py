@@ -38,7 +38,9 @@ class PrivateNetwork(Network):
             passed = layer.backward(passed)
         sums = super().backward(gradient * (clip / np.maximum(np.sqrt(squares), clip))[:, None])
         deviation = clip * np.float32(self._privacy.noise)
-        return {name: each + deviation * self._rng.standard_normal(each.shape, np.float32) for name, each in sums.items()}
+        return {
+            name: each + deviation * self._rng.standard_normal(each.shape, np.float32) for name, each in sums.items()
+        }
 
 
 def sampled_batches(inputs: NDArray[Any], labels: NDArray[Any], rows: int, rng: np.random.Generator) -> Iterator[Batch]:

@@ -15,6 +15,7 @@ import joblib
 import yaml
 
 from hivegate_trainer.errors import DataError
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.report import Block, Heading, as_html
 from hivegate_trainer.studies.base import Json, Study, Summary
 from hivegate_trainer.studies.plugins import sources_in
@@ -81,7 +82,8 @@ def _workers(jobs: int, cluster: str | None) -> Iterator[joblib.Parallel]:
 def _measured(study: Study[Any], name: str, run: Json) -> tuple[str, str]:
     """The time is the processor's. The memory is the most that the worker has held so far, the data included."""
     started = time.process_time()
-    outcome = run | study.run(run)
+    with accelerated():
+        outcome = run | study.run(run)
     outcome["seconds"] = time.process_time() - started
     outcome["memory_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return name, json.dumps(outcome, allow_nan=False)

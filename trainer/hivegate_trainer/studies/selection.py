@@ -22,7 +22,7 @@ Choice: TypeAlias = Callable[[Sequence[Candidate], int, np.random.Generator], It
 
 
 def at_random(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Iterable[int]:
-    return rng.permutation(len(candidates))[:count].tolist()
+    return map(int, rng.permutation(len(candidates))[:count])
 
 
 def by_loss(candidates: Sequence[Candidate], count: int, rng: np.random.Generator) -> Iterable[int]:

@@ -73,7 +73,7 @@ class _Shares(Layer):
         self._offsets = offsets
 
     def forward(self, inputs: NDArray[Any], mode: Mode) -> Floats:
-        return inputs + self._offsets
+        return np.asarray(inputs + self._offsets)
 
     def backward(self, gradient: Floats) -> Floats:
         return gradient
@@ -130,7 +130,9 @@ class Federation:
     def _choose(self, clients: int, count: int | None, choice: Choice) -> list[int]:
         if count is None or count >= clients:
             return list(range(clients))
-        chosen = {int(at) for at in choice([self._heard.get(at, Candidate()) for at in range(clients)], count, self._rng)}
+        chosen = {
+            int(at) for at in choice([self._heard.get(at, Candidate()) for at in range(clients)], count, self._rng)
+        }
         if not chosen or not chosen <= set(range(clients)):
             raise DataError(f"a choice of clients must give some of the numbers from 0 to {clients - 1}")
         return sorted(chosen)

@@ -1,6 +1,7 @@
 """From a table to a model's inputs: the split, the twins, and scaling that has seen training rows alone."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,12 @@ def _fingerprints(values: NDArray[np.float32]) -> NDArray[np.uint64]:
     return marks
 
 
-def fit_scaling(table: Table, training: Rows, *, min_max: bool = False) -> Scaling:
-    """Constant columns give no input. With `min_max`, as in the papers, every number is scaled by its range alone."""
+def fit_scaling(table: Table, training: Rows, *, min_max: bool = False, pieces: int = 1) -> Scaling:
+    """Constant columns give no input. With `min_max`, as in the papers, every number is scaled by its range alone.
+
+    Otherwise a number becomes up to `pieces` inputs, which rise one after another (Gorishniy et al., 2022). A network
+    then finds thresholds almost as trees do.
+    """
     sample = table.values[training[:: -(-len(training) // _FITTING_ROWS)]]
     blocks = np.split(training, range(_BLOCK_ROWS, len(training), _BLOCK_ROWS))
     # The sample may miss a column's rare values, so the ranges come from every training row.
@@ -80,7 +85,7 @@ def fit_scaling(table: Table, training: Rows, *, min_max: bool = False) -> Scali
         elif min_max or not len(values):
             inputs.append(Input(name, (low, high), (0, 1)))
         else:
-            inputs += _numeric_inputs(name, values, low, high)
+            inputs += _numeric_inputs(name, values, low, high, pieces)
     if not inputs:
         raise DataError("every column is constant over the training rows, so there is nothing to learn from")
     return Scaling(inputs)
@@ -91,7 +96,7 @@ def _common(values: NDArray[np.float32]) -> list[int]:
     return sorted(codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]].tolist())
 
 
-def _numeric_inputs(name: str, values: NDArray[np.float32], low: float, high: float) -> Iterator[Input]:
+def _numeric_inputs(name: str, values: NDArray[np.float32], low: float, high: float, pieces: int) -> Iterator[Input]:
     if key(name) in _MASKS and low >= 0 and high < 1 << 16:
         whole = values.astype(np.int32)
         varying = int(np.bitwise_or.reduce(whole) & ~np.bitwise_and.reduce(whole))
@@ -99,7 +104,7 @@ def _numeric_inputs(name: str, values: NDArray[np.float32], low: float, high: fl
     elif key(name) in _CODES:
         yield from (Input(name, equals=code) for code in _common(values) if (values == code).any())
     else:
-        yield _curve(name, np.sort(values), low, high)
+        yield from _cut(_curve(name, np.sort(values), low, high), pieces)
 
 
 def _curve(name: str, ordered: NDArray[np.float32], low: float, high: float) -> Input:
@@ -113,6 +118,13 @@ def _curve(name: str, ordered: NDArray[np.float32], low: float, high: float) -> 
     levels = ((levels - levels[0]) / (levels[-1] - levels[0])).round(6)
     median = float(np.interp(ordered[len(ordered) // 2], knots, levels))
     return Input(name, tuple(knots.tolist()), tuple(levels.tolist()), median)
+
+
+def _cut(curve: Input, pieces: int) -> Iterator[Input]:
+    levels = np.array(curve.levels)
+    for first, last in pairwise(np.unique(np.searchsorted(levels, np.linspace(0, 1, pieces + 1))).tolist()):
+        own = np.interp([*levels[first : last + 1], curve.missing], levels[[first, last]], (0, 1)).round(6).tolist()
+        yield Input(curve.column, curve.knots[first : last + 1], tuple(own[:-1]), own[-1])
 
 
 def encode(table: Table, scaling: Scaling, rows: Rows, dtype: DTypeLike = np.float32) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ def read_tables(paths: Sequence[Path], reading: Reading | None = None) -> Table:
     builder: _Builder | None = None
     shifted: Counter[Path] = Counter()
     for source in sources:
-        for block in source.blocks():
+        for block in _sampled(source, reading.most_rows, notes):
             if (test := source.layout.shifted) is not None and not reading.published and _applies(test, block):
                 shifted[source.file.path] += block.select(test.sum()).item()
                 block = block.filter(~test)
@@ -43,6 +43,14 @@ def read_tables(paths: Sequence[Path], reading: Reading | None = None) -> Table:
     if builder is None:
         raise DataError(f"no row can be used. {notes[-1]}" if +shifted else f"{paths[0]} has no rows")
     return builder.table(notes)
+
+
+def _sampled(source: Source, most_rows: int | None, notes: list[str]) -> Iterator[pl.DataFrame]:
+    if most_rows is None or (rows := sum(map(len, source.blocks()))) <= most_rows:
+        return source.blocks()
+    notes.append(f"Drew about {most_rows:,} of the {rows:,} rows of {source.file.path}")
+    rng = np.random.default_rng(0)
+    return (block.filter(rng.random(len(block)) < most_rows / rows) for block in source.blocks())
 
 
 def _applies(expression: pl.Expr, block: pl.DataFrame) -> bool:

@@ -37,6 +37,8 @@ class Reading:
     """As the papers have it: no repairs, and only the columns dropped that they drop."""
     unlabelled: bool = False
     """Give the rows of a file without labels the class UNLABELLED, instead of refusing it."""
+    most_rows: int | None = None
+    """A larger file is sampled down to about this many rows."""
 
 
 @dataclass(frozen=True)
