@@ -121,7 +121,14 @@ _EXPORTED_NETFLOW = Layout(
     paper_drops="ipv4(src|dst)addr|l4(src|dst)port|flow(start|end)milliseconds|communityid",
     spell=lambda name: _snake(name).upper(),
 )
-RPL_WINDOWS = Layout("rpl-windows", ("diocount", "discount"), ("attack", "label"), file_label=_cooja_label)
+RPL_WINDOWS = Layout(
+    "rpl-windows",
+    ("diocount", "discount"),
+    ("attack", "label"),
+    file_label=_cooja_label,
+    # As published it is a running count of DIS messages, which gives the run away.
+    repairs=[(pl.col("packetcount") - pl.sum_horizontal("diocount", "discount", "daocount")).alias("othermsg")],
+)
 PACKET_LIST = replace(RPL_WINDOWS, marks=("time", "source", "destination", "length", "info"))
 """Wireshark's export, which is read as the windows that its packets make."""
 OTHER = Layout("table", (), ("label", "class"), text=None)

@@ -3,16 +3,27 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from hivegate_trainer.errors import DataError
+from hivegate_trainer.rpl.windows import PUBLISHED, Windows, window_table
 from hivegate_trainer.tables import giveaways
 from hivegate_trainer.tables.cells import as_times
 from hivegate_trainer.tables.files import LINE, TableFile, open_table, tables_in
-from hivegate_trainer.tables.layouts import OTHER, Layout, recognise
+from hivegate_trainer.tables.layouts import OTHER, PACKET_LIST, RPL_WINDOWS, Layout, recognise
+from hivegate_trainer.tables.packet_lists import read_packet_list
 from hivegate_trainer.tables.table import UNLABELLED, Reading, key, printable
+
+_WINDOW_COLUMNS = tuple(name for name, _ in PUBLISHED)
+
+
+def _windows(path: Path, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    windows = window_table(Windows().read(read_packet_list(path)))
+    columns = {name: windows[column].tolist() for name, column in zip(names, _WINDOW_COLUMNS, strict=True)}
+    yield pl.DataFrame(columns).with_row_index(LINE, 1)
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class Source:
     def open(cls, path: Path, reading: Reading) -> "Source":
         file = open_table(path, reading.label)
         layout = recognise({key(name) for name in file.header})
+        if layout is PACKET_LIST:
+            file, layout = TableFile(path, _WINDOW_COLUMNS, partial(_windows, path)), RPL_WINDOWS
         names: dict[str, str] = {}
         for number, name in enumerate(file.header, 1):
             name = layout.aliases.get(key(name), printable(name))
