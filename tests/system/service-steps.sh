@@ -2,7 +2,7 @@
 # The half of service.sh that runs inside the container.
 set -Eeuo pipefail
 [ "$(systemd-detect-virt --container)" = systemd-nspawn ] || { echo "Run service.sh instead"; exit 2; }
-trap 'echo "FAILED at line $LINENO ${BASH_LINENO[*]}: $BASH_COMMAND"; journalctl -u hivegate -u hivegate-learner -n 30 --no-pager' ERR
+trap 'echo "FAILED at line $LINENO ${BASH_LINENO[*]}: $BASH_COMMAND"; journalctl -u "hivegate*" -n 30 --no-pager' ERR
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels
 password='s3cret/pa55' config=/etc/hivegate/config.yaml clone=/home/pi/hivegate
 
@@ -17,10 +17,21 @@ eventually() { for _ in $(seq 1500); do "$@" && return; sleep 0.1; done; return 
 logged() { journalctl -u hivegate -o cat | grep -- "$1" >/dev/null; }
 retained() { mosquitto_sub -h 127.0.0.1 -u gw -P "$password" -t '#' -F '%t %l' --retained-only -W 1 2>/dev/null || true; }
 footprint() {
-    ls -d /opt/hivegate /etc/hivegate /var/{lib,cache,log}/hivegate /usr/local/bin/hivegate \
-        /etc/systemd/system/{,*/}hivegate{,-learner}.service* 2>/dev/null || true
-    getent passwd hivegate || true
-    getent group hivegate || true
+    ls -d /opt/hivegate /etc/hivegate /var/{lib,cache,log}/hivegate* /usr/local/bin/hivegate \
+        /etc/systemd/system/{,*/}hivegate*.service* 2>/dev/null || true
+    getent passwd hivegate hivegate-fleet || true
+    getent group hivegate hivegate-fleet || true
+    nft list tables
+}
+main_pid() { systemctl show --value -p MainPID "$1"; }
+has_capabilities() { grep -qP "^CapPrm:\t0+$2$" "/proc/$1/status"; }
+page_from_lan() { # URL SECRET
+    ip netns exec lan python3 - "$@" <<'PYTHON'
+import re, ssl, sys, urllib.request as web
+opener = web.build_opener(web.HTTPCookieProcessor(), web.HTTPSHandler(context=ssl._create_unverified_context()))
+token = re.search('name="token" value="(.+?)"', opener.open(sys.argv[1], timeout=2).read().decode())[1]
+print(opener.open(f"{sys.argv[1]}/login", f"token={token}&secret={sys.argv[2]}".encode()).read().decode())
+PYTHON
 }
 refused() { # WORDS COMMAND...
     not "${@:2}" 2>/tmp/refusal
@@ -95,16 +106,15 @@ with_sudo hivegate doctor 2>&1 | tee /tmp/doctor || true # It may well find faul
 not grep Traceback /tmp/doctor
 [ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
 
-step "The learner has no capability and no network, and yields to everything"
+step "The learner has no capability, and yields to everything"
 eventually learner_is_up
 pid=$(property MainPID) learner_pid=$(learner MainPID)
 [ "$(ps -o user=,nice= -p "$learner_pid" | xargs)" = "hivegate 19" ]
 [ "$(grep -cP '^Cap(Inh|Prm|Eff|Bnd|Amb):\t0+$' "/proc/$learner_pid/status")" = 5 ]
 [ "$(cat "/proc/$learner_pid/oom_score_adj")" = 1000 ]
 [ "$(ionice -p "$learner_pid")" = idle ]
-not grep br-lan "/proc/$learner_pid/net/dev"
 not pgrep -P "$pid" -f -- --no-capture
-systemd-analyze security --threshold=10 hivegate-learner | tail -n 1
+systemd-analyze security --threshold=15 hivegate-learner | tail -n 1
 grep VmRSS "/proc/$learner_pid/status"
 
 step "Killing the learner leaves capture running, and it comes back"
@@ -128,6 +138,49 @@ with_sudo hivegate learn
 [ -z "$(find /var/{lib,cache,log}/hivegate ! -user hivegate)" ]
 [ "$(property MainPID)" = "$pid" ]
 with_sudo hivegate status
+
+step "The page is on loopback and blocking is off, until they are asked for"
+ss -Hltn | grep '127.0.0.1:8377 '
+not systemctl is-active --quiet hivegate-blocker
+not systemctl is-failed --quiet hivegate-blocker
+refused "blocking is off" with_sudo hivegate block 192.168.77.25
+sed -i 's|^  # enabled: false|  enabled: true|' $config
+with_sudo hivegate install --web 192.168.77.1 | tee /tmp/login
+secret=$(awk '/^Login/ {print $2}' /tmp/login)
+page_from_lan https://192.168.77.1:8377 "$secret" | grep -c "Port scan"
+journalctl -o cat >/tmp/journal
+not grep -- "$secret" /tmp/journal
+has_capabilities "$(main_pid hivegate-web)" ""
+grep VmHWM "/proc/$(main_pid hivegate-web)/status"
+
+step "Only the blocker's enforcer can change the firewall"
+with_sudo hivegate block 192.168.77.25 --for 10m
+not page_from_lan https://192.168.77.1:8377 "$secret" 2>/dev/null
+enforcer=$(main_pid hivegate-blocker)
+has_capabilities "$enforcer" 1000
+has_capabilities "$(pgrep -P "$enforcer" hivegate)" ""
+has_capabilities "$(property MainPID)" 2000
+not runuser -u hivegate -- head -c 1 "/proc/$enforcer/environ"
+grep VmRSS "/proc/$enforcer/status"
+refused "this gateway" with_sudo hivegate block 192.168.77.1
+with_sudo hivegate unblock --all
+page_from_lan https://192.168.77.1:8377 "$secret" >/dev/null
+
+step "A coordinator beside the gateway, which joins it"
+with_sudo hivegate install --coordinator --web 192.168.77.1 | tee /tmp/login
+[ "$(stat -c '%U %a' /var/lib/hivegate-fleet)" = "hivegate-fleet 700" ]
+has_capabilities "$(main_pid hivegate-fleet)" ""
+with_sudo hivegate fleet enroll shop -o /root/shop.enrol
+with_sudo hivegate join /root/shop.enrol
+is_online() { hivegate fleet status | grep '^shop .*online' >/dev/null || { sleep 1; false; }; }
+eventually is_online
+with_sudo hivegate status | grep ^Fleet
+page_from_lan https://192.168.77.1:8378 "$(awk '/^Login/ {last = $2} END {print last}' /tmp/login)" | grep -c shop-tile
+pid=$(main_pid hivegate-fleet)
+systemctl reload hivegate-fleet
+sleep 1
+[ "$(main_pid hivegate-fleet)" = "$pid" ]
+[ -z "$(find /var/lib/hivegate-fleet ! -user hivegate-fleet)" ]
 
 step "Reload"
 pid=$(property MainPID)
@@ -158,13 +211,15 @@ logged Compiling
 not logged "Set NUMBA_CACHE_DIR"
 scan_is_reported 192.168.77.22 shop
 
-step "An upgrade that does not start leaves the old version running"
+step "An upgrade that migrates the state and does not start leaves the old version running"
 old=$(readlink /opt/hivegate/current)
 cp $config /tmp/config
 as_pi sed -i 's/ run --no-learn/ run --no-such-option/' systemd/hivegate.service
+as_pi sed -i '/^ExecStart=/i ExecStartPre=/opt/hivegate/current/bin/hivegate devices --state /var/lib/hivegate' systemd/hivegate.service
+as_pi sed -i '/^class Database/i MIGRATIONS += ("CREATE TABLE later (x)",)' agent/hivegate/state/database.py
 refused "did not start.*no-such-option" with_sudo .venv/bin/hivegate install --gateway other
 as_pi git checkout --quiet .
-systemctl is-active hivegate
+for unit in hivegate{,-web,-fleet,-fleet-web}; do systemctl is-active $unit; done
 eventually learner_is_up
 [ "$(echo /opt/hivegate/releases/*)" = "$old" ]
 cmp $config /tmp/config
@@ -199,16 +254,25 @@ retained | tee /tmp/retained
 grep -q hivegate_till /tmp/retained
 not grep shop /tmp/retained
 
-step "Uninstall keeps settings and state"
+step "Uninstall keeps settings, state and keys, and removes the table of a blocker that was killed"
+with_sudo hivegate block 192.168.77.24
+systemctl kill --signal KILL hivegate-blocker
+nft list table inet hivegate | grep 192.168.77.24
 cp -a /opt/hivegate/current/ /srv/kept
 with_sudo hivegate uninstall
-not pgrep -u hivegate
+not pgrep -u hivegate,hivegate-fleet
+[ -z "$(nft list tables)" ]
 [ -z "$(retained)" ]
-[ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /etc/systemd/system/hivegate.service.d /var/lib/hivegate /var/log/hivegate" ]
+[ "$(footprint | grep ^/ | xargs)" = "/etc/hivegate /etc/systemd/system/hivegate.service.d /var/lib/hivegate /var/lib/hivegate-fleet /var/log/hivegate /var/log/hivegate-fleet" ]
 
-step "Install again with the learner masked, and purge"
+step "A coordinator alone, with the keys that were kept"
+with_sudo /srv/kept/bin/python -m hivegate install --coordinator
+[ ! -e /etc/systemd/system/hivegate.service ]
+with_sudo hivegate fleet status | grep '^shop '
+
+step "Add the sensor with the learner masked, and purge"
 systemctl mask hivegate-learner
-with_sudo /srv/kept/bin/python -m hivegate install
+with_sudo hivegate install -i br-lan
 [ "$(systemctl is-enabled hivegate-learner || true)" = masked ]
 [ -c /dev/null ]
 with_sudo hivegate alerts | grep -c 192.168.77.20

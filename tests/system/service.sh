@@ -12,11 +12,11 @@ work=$(realpath -m "${1:-/var/tmp/hivegate-service-test}")
 base=$work/$suite tree=$work/booted
 mkdir -p "$work"
 
-if [ ! -e "$base.done" ]; then
+packages=systemd,systemd-sysv,dbus,python3,python3-venv,sudo,iproute2,procps,nmap,mosquitto,mosquitto-clients,git,nftables
+if ! grep -qsx $packages "$base.done"; then
     rm -rf "$base"
-    packages=systemd,systemd-sysv,dbus,python3,python3-venv,sudo,iproute2,procps,nmap,mosquitto,mosquitto-clients,git
     debootstrap --variant=minbase --include=$packages "$suite" "$base" >"$work/debootstrap.log"
-    touch "$base.done"
+    echo $packages >"$base.done"
 fi
 rm -rf "$tree"
 cp -a "$base" "$tree"
