@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from hivegate import capabilities, places
+from hivegate.blocking.lifelines import BrokerAddresses
 from hivegate.blocking.policy import FORGEABLE, Exemptions, calls_for_block, could_be_forged
 from hivegate.blocking.wishes import MAX_BLOCKS, WISHES, Reply, Wish
 from hivegate.config import Blocking
@@ -47,6 +48,7 @@ def keep_books(state: Path, settings: Blocking, enforcer: Connection) -> None:
 class _Clerk:
     def __init__(self, database: Database, settings: Blocking, enforcer: Connection) -> None:
         self._database, self._settings, self._enforcer = database, settings, enforcer
+        self._brokers = BrokerAddresses()
         self._read_up_to = int(database.value("SELECT max(number) FROM alerts"))
 
     def read_alerts(self) -> bool:
@@ -72,7 +74,7 @@ class _Clerk:
     def review(self) -> None:
         """Have the firewall hold what is wanted now."""
         now_s, before = time.time(), blocks.live(self._database)
-        exemptions = Exemptions(self._database, now_s) if before else None
+        exemptions = Exemptions(self._database, now_s, self._brokers) if before else None
         after = [self._screened(block, exemptions, now_s) for block in before] if exemptions else []
         wanted = [block for block in after if block.standing in (Standing.ASKED, Standing.BLOCKED)]
         self._enforcer.send_bytes(WISHES.dump_json([self._wish(block) for block in wanted[:MAX_BLOCKS]]))

@@ -3,8 +3,10 @@
 import ipaddress
 from typing import TYPE_CHECKING
 
+from hivegate.blocking.lifelines import BrokerAddresses
 from hivegate.blocking.shelter import Shelter, single_address
 from hivegate.config import Blocking
+from hivegate.fleet.enrolment import fleet_broker
 from hivegate.rules import Subject
 from hivegate.state import contacts, incidents, rules
 from hivegate.state.blocks import Block
@@ -38,7 +40,7 @@ def could_be_forged(alert: "Alert") -> bool:
 class Exemptions:
     """What the state says must not be blocked. It can only add to the enforcer's own list."""
 
-    def __init__(self, database: Database, now_s: float) -> None:
+    def __init__(self, database: Database, now_s: float, brokers: BrokerAddresses) -> None:
         self._database, self._hosts = database, Shelter()
         addresses: dict[str, list[str]] = {}
         for address, mac in database.sql.execute(
@@ -50,10 +52,9 @@ class Exemptions:
             named = [rule.network] if rule.network else addresses.get(rule.mac or "", [])
             self._hosts.add(named, f"rule {rule.number} allows it")
         self._hosts.add(contacts.resolvers(database), "it is the resolver of several devices")
+        if broker := fleet_broker(database.folder):
+            self._hosts.add(brokers.of(broker), "it is the fleet's broker")
         self._general = [rule for rule in in_force if not (rule.mac or rule.network)]
-
-    def protect(self, addresses: list[str], reason: str) -> None:
-        self._hosts.add(addresses, reason)
 
     def reason_for(self, block: Block) -> str | None:
         return self._hosts.reason_for(single_address(block.address)) or (

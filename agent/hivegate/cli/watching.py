@@ -12,6 +12,22 @@ _Target = Annotated[str | None, typer.Argument(metavar="[ADDRESS|NAME|MAC]", hel
 
 
 @app.command()
+def web(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="[default: 8377, or 8378 on a coordinator]")
+    ] = None,
+    login: Annotated[bool, typer.Option("--login", help="Only print the page's address and login.")] = False,
+    new_login: Annotated[bool, typer.Option("--new-login", help="Replace the login, which logs everyone out.")] = False,
+    state: State = None,
+    config: ConfigFile = None,
+) -> None:
+    """Serve the page: incidents, devices and models, or a fleet."""
+    from hivegate.commands.web import web
+
+    web(port=port, serving=not (login or new_login), new_login=new_login, state=state, config=config)
+
+
+@app.command()
 def block(
     target: _Target = None,
     duration: Annotated[

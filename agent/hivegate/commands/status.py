@@ -9,6 +9,7 @@ import typer
 
 from hivegate.commands.context import state_folder
 from hivegate.errors import InputError
+from hivegate.fleet.standing import fleet_line
 from hivegate.state.database import opened
 from hivegate.state.status import current_status
 from hivegate.text import plural, span
@@ -29,8 +30,9 @@ def status(*, state: Path | None, config: Path | None, as_json: bool) -> None:
             "SELECT count(*) FROM alerts WHERE time_s > ? AND status != 'closed'", time.time() - 86_400
         )
         disk_bytes = sum(path.stat().st_size for path in database.folder.glob("state.db*"))
+        fleet = fleet_line(database)
     if as_json:
-        print(json.dumps(found | {"alerts_last_day": last_day, "disk_bytes": disk_bytes}))
+        print(json.dumps(found | {"alerts_last_day": last_day, "disk_bytes": disk_bytes, "fleet": fleet}))
         return
     counts, last = found["counts"], found["last_alert"]
     running_s = (datetime.fromisoformat(found["timestamp"]) - datetime.fromisoformat(found["started"])).total_seconds()
@@ -44,6 +46,7 @@ def status(*, state: Path | None, config: Path | None, as_json: bool) -> None:
         "Alerts": f"{last_day:,} in the last day; {plural(found['open_incidents'], 'incident')} open",
         "Last alert": f"{_brief(last['timestamp'])}, {last['summary']}" if last else "none",
         "Broker": f"{found['broker']}, {counts['outbox']:,} waiting" if found["broker"] else "none",
+        **({"Fleet": fleet} if fleet else {}),
         "Size": f"{found['memory_bytes'] / 1e6:.0f} MB of memory, {disk_bytes / 1e6:.1f} MB on disk",
     }
     for title, text in [

@@ -39,6 +39,7 @@ TICK_S = 0.5
 _LEAST_PAUSE_S = 0.05  # So that a storm of alerts shares its writes to disk.
 _EVENTS_PER_WRITE = 200
 _STATUS_PERIOD_S = 2
+_NEWS_PERIOD_S = 30
 _BLOCKER_START_S = 30
 DEVICE_PRECISION_S = 3600
 _HOLD_AFTER_S = 10  # An incident's samples are saved this long after its alert.
@@ -77,7 +78,7 @@ class Keeper:
             (_in_brief(alert) for _, alert in alerts.matching(database, alerts.Filter(), last=1)), None
         )
         self._outlets = Outlets(output, sensor.gateway, lambda: self.status, self._woken.set)
-        self.status = self._make_status()
+        self.status = self._saved_status = self._make_status()
         self._outlets.apply(self._config, url)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._fault: BaseException | None = None
@@ -186,20 +187,25 @@ class Keeper:
             self._held_s = time.monotonic()
         if time.monotonic() - self._held_s >= _HOLD_AFTER_S or self._recorder.collector.waiting > MAX_WAITING_ROWS // 2:
             self._recorder.save_samples()
-        if requests or time.monotonic() - self._saved_s >= SAVE_PERIOD_S:
+        if requests or time.monotonic() - self._saved_s >= self._save_period_s():
             self._troubles.pop("disk", None)
             exact = self._stopping or any(what != "glance" for _, what in requests)
             precision_s = 1 if exact else DEVICE_PRECISION_S
             status = self._make_status()
             self._recorder.save(precision_s, status=json.dumps(status))
             self._adopt_status(status)
-            self._saved_s = time.monotonic()
+            self._saved_s, self._saved_status = time.monotonic(), status
             database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])
 
+    def _save_period_s(self) -> float:
+        """The page and the fleet read the saved status, so a change of health does not wait for the usual time."""
+        saved = self._saved_status
+        if (saved["health"], saved["problems"]) == (self.status["health"], self.status["problems"]):
+            return SAVE_PERIOD_S
+        return 0 if saved["health"] == "starting" else _NEWS_PERIOD_S
+
     def _adopt_status(self, status: Status) -> None:
-        former, self.status, self._status_s = self.status, status, time.monotonic()
-        if "disk" not in self._troubles and any(former[key] != self.status[key] for key in ("health", "problems")):
-            self._saved_s = float("-inf")
+        self.status, self._status_s = status, time.monotonic()
         problems = {each["message"]: each["remedy"] for each in self.status["problems"] if each["code"] != "broker"}
         for message in problems.keys() - self._told:
             _log.warning("%s; %s", message, problems[message])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hivegate.broker import Broker
 from hivegate.errors import InputError
+from hivegate.fleet.store.database import is_coordinator
 from hivegate.outlets.mqtt import check_broker
 from hivegate.places import SERVICE_CONFIG
 from hivegate.programs import run
@@ -69,16 +70,12 @@ def _roles(with_interfaces: bool, coordinator: bool) -> list[Role]:
     return [GATEWAY] * gateway + [COORDINATOR] * coordinator
 
 
-def _has_fleet() -> bool:
-    return (COORDINATOR.state / "coordinator" / FILE).exists()
-
-
 def _fleet_broker(url: str | None, password_file: Path | None) -> str | None:
     if password_file:
         raise InputError("--password-file is for a gateway's own broker; give it in an install without --coordinator")
     if url is not None:
         Broker.parse(url)
-        if _has_fleet():
+        if is_coordinator(COORDINATOR.state):
             _log.warning("The fleet exists already, and keeps the broker that its gateways were enrolled with")
     return url
 
@@ -122,7 +119,7 @@ def _switch(new: Path, settings: Settings, accounts: _Accounts, fleet_broker: st
         copy = partial(release.call_as, accounts[GATEWAY], new, doing="copying the state database")
         copy(fallback.keep, GATEWAY.state)
         changes.on_failure(lambda: copy(fallback.restore, GATEWAY.state))
-    if COORDINATOR in accounts and not _has_fleet():
+    if COORDINATOR in accounts and not is_coordinator(COORDINATOR.state):
         _found_fleet(accounts[COORDINATOR], new, fleet_broker)
     if settings.password:
         changes.write(layout.PASSWORD, settings.password + "\n", secret_of_group=accounts[GATEWAY].pw_gid)

@@ -17,7 +17,7 @@ LEVELS = frozenset(("devices", "outbox"))
 Request: TypeAlias = Literal["report", "test", "glance"]
 """A glance is answered with less writing than a report, and nobody waits for it."""
 SAVE_PERIOD_S = 600
-"""Of the status and the devices. Alerts, and a change of health, are saved at once."""
+"""Of the status and the devices. Alerts are saved at once, and a change of health soon."""
 _GLANCE_PERIOD_S = 30
 _PATIENCE_S = 5
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hivegate.state.activity import Hour
 from hivegate.state.contacts import MAX_PER_DEVICE, Contact
 from hivegate.text import span
-from hivegate.web.words import number, size, unix_s
+from hivegate.web.words import number, severity, size, unix_s
 
 if TYPE_CHECKING:
     from hivegate.incidents.alerts import Alert
@@ -15,21 +15,21 @@ _NAME_KINDS = ("dga", "dns_tunnel")
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "scans": ("Scans", number),
     "sources": ("Sources", number),
-    "hosts": ("Hosts contacted", number),
+    "hosts": ("Hosts", number),
     "ports": ("Ports", number),
     "failed_domains": ("Failed look-ups", number),
-    "distinct_names": ("Names looked up", number),
+    "distinct_names": ("Names", number),
     "flows": ("Connections", number),
     "answered": ("Answered", number),
     "refused": ("Refused", number),
     "refused_logins": ("Logins refused", number),
     "packets": ("Packets", number),
-    "packets_per_second": ("Packets a second", number),
+    "packets_per_second": ("Packets/s", number),
     "bytes": ("Data sent", size),
     "bytes_received": ("Data received", size),
-    "answer_bytes": ("Data in answers", size),
+    "answer_bytes": ("In answers", size),
     "windows": ("Windows flagged", number),
-    "seconds": ("Duration", span),
+    "seconds": ("Duration", lambda seconds: span(seconds) if seconds >= 1 else "< 1 s"),
 }
 _TELLING = {
     "scan": ("hosts", "ports", "flows"),
@@ -53,6 +53,7 @@ _ADVICE = {
     "routing": "A node is bending the radio network's routes. Find it, and check its firmware and keys.",
     "test": "Nothing needs doing.",
 }
+_EVENTS = {"open": "Alert raised", "reminder": "Still going on", "closed": "Ended", "summary": "Summed up"}
 _FROM_OUTSIDE = "It comes from the internet. Check that the target is meant to be open, and that it is up to date."
 _KNOCKS = "Every public address is scanned all day. Nothing answered, so nothing needs doing."
 
@@ -71,6 +72,21 @@ class Comparison(NamedTuple):
     normal_text: str
 
 
+class Step(NamedTuple):
+    time_s: float
+    text: str
+    tone: str = "info"
+
+
+def steps(events: Sequence["Alert"]) -> list[Step]:
+    found = [Step(unix_s(events[-1]["hivegate"]["started"]), "First evidence")]
+    for event in events:
+        status = event["hivegate"]["status"]
+        tone = "info" if status == "closed" else severity(event["alert"]["severity"])
+        found.append(Step(unix_s(event["timestamp"]), _EVENTS[status], tone))
+    return found
+
+
 def advice(alert: "Alert") -> str:
     details = alert["hivegate"]
     if details["status"] == "summary":
@@ -80,7 +96,8 @@ def advice(alert: "Alert") -> str:
 
 def _counts(alert: "Alert") -> dict[str, float]:
     evidence = alert["hivegate"]["evidence"]
-    return {key: value for key in _FIGURES if isinstance(value := evidence.get(key), int | float)}
+    numbers = {key: value for key in _FIGURES if isinstance(value := evidence.get(key), int | float)}
+    return {key: value for key, value in numbers.items() if 0 <= value < 2**63}  # A fleet's gateway may say anything.
 
 
 def figures(alert: "Alert") -> list[Figure]:

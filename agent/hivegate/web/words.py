@@ -1,15 +1,18 @@
 """Values as the page words them, and the template environment that has them as filters."""
 
+import json
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from hivegate.incidents.alerts import Device
 from hivegate.incidents.kinds import KINDS
 from hivegate.rules import Rule
 from hivegate.text import SEVERITIES, plural, span
 
 _FORMATS = {"moment": "%-d %b %Y, %H:%M UTC", "exact": "%-d %b %Y, %H:%M:%S UTC", "clock": "%H:%M", "day": "%-d %b"}
+_LAST_S = 2.5e11  # A gateway may say any time, and Python ends at the year 9999.
 _PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6"}
 _SERVICES = {
     21: "FTP", 22: "SSH", 23: "Telnet", 25: "Mail", 53: "DNS", 67: "DHCP", 80: "Web", 123: "Time", 443: "Secure web",
@@ -24,7 +27,7 @@ def unix_s(when: str | float) -> float:
 
 def time_tag(when: str | float, style: str = "moment") -> Markup:
     """In UTC. The page's script turns it into the reader's own time."""
-    moment = datetime.fromtimestamp(unix_s(when), UTC)
+    moment = datetime.fromtimestamp(min(max(unix_s(when), 0), _LAST_S), UTC)
     tag = Markup('<time datetime="{}" data-style="{}">{}</time>')
     return tag.format(moment.isoformat(timespec="seconds"), style, moment.strftime(_FORMATS[style]))
 
@@ -41,7 +44,7 @@ def number(count: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}".replace(".0%", "%")
+    return f"{round(100 * share, 2 if share < 0.01 else 1):g}%"
 
 
 def severity(level: int) -> str:
@@ -66,6 +69,15 @@ def rule_scope(rule: Rule, names: dict[str, str]) -> str:
     return f"{f'“{kind_title(rule.kind)}”' if rule.kind else 'all'} alerts{where}"
 
 
+def named(device: Device) -> dict[str | None, str]:
+    """An alert's device, for `rule_scope`."""
+    return {device["mac"]: device["name"]} if device["name"] else {}
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2)
+
+
 def prose(message: str) -> Markup:
     """One of our own messages, with its `commands` set as code."""
     pieces = (message[:1].upper() + message[1:]).split("`")
@@ -78,6 +90,7 @@ def equip(environment: Environment) -> Environment:
     environment.loader = PackageLoader("hivegate.web")
     environment.autoescape, environment.undefined = True, StrictUndefined
     environment.trim_blocks = environment.lstrip_blocks = True
-    filters = time_tag, size, number, percent, severity, kind_title, service, rule_scope, prose, plural, span, unix_s
-    environment.filters |= {each.__name__: each for each in filters}
+    of_values = time_tag, unix_s, span, size, number, percent, plural, prose, as_json
+    of_alerts = severity, kind_title, service, rule_scope, named
+    environment.filters |= {each.__name__: each for each in (*of_values, *of_alerts)}
     return environment

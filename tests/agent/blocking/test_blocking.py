@@ -7,11 +7,13 @@ import time
 import psutil
 import pytest
 
+import crowded
 from craft import alerts_of, pcap, port_scan
 from hivegate.rules import Rule
 from hivegate.state import alerts, blocks, devices, rules
 from hivegate.state.database import opened
 from tools import HIVEGATE, hivegate, json_lines, need, wait_for
+from visitor import Visitor
 
 ROUTER, GUESSER, NEIGHBOUR, SERVER = "10.77.0.1", "10.77.0.2", "10.77.0.3", "10.77.1.2"
 UPSTREAM, RESOLVER, BROKER, PRECIOUS = "10.77.1.254", "10.77.0.53", "10.77.0.60", "10.77.0.70"
@@ -227,6 +229,31 @@ def test_by_hand_with_a_dry_run_and_when_the_blocker_dies(site):
     wait_for(lambda: site.reaches(site.guesser))
     assert "table inet theirs" in site.firewall()
     assert "blocking is off" in site.do("block", GUESSER).stderr
+
+
+def test_the_page_s_button_blocks_and_unblocks_but_not_its_own_user(site):
+    site.start_blocker()
+    alert = crowded.variant(alerts_of(pcap(port_scan()))[0], 1, time.time()) | {"src_ip": GUESSER}
+    with opened(site.lab.state) as database, database.writing():
+        alerts.add(database, alert, 0, undelivered=False)
+    operator, path = Visitor(site.lab.state), f"/incidents/{alert['hivegate']['incident']}"
+    assert f"Block {GUESSER}" in operator.get(path).text
+    assert f"Unblock {GUESSER}" in operator.post(f"{path}/block", back=path).text
+    assert not site.reaches(site.guesser)
+    operator.post(f"/blocks/{GUESSER}/lift")
+    operator.client.environ_base["REMOTE_ADDR"] = GUESSER
+    assert "the device that you are using" in operator.post(f"{path}/block").text
+    assert site.reaches(site.guesser)
+
+
+def test_ipv6_is_blocked_too(site):
+    for host, address, link in ((site.router, "fd77::1", "lan"), (site.guesser, "fd77::2", "eth0")):
+        host.run(f"ip address add {address}/64 dev {link} nodad")
+    site.router.serve(["nginx", "-c", site.lab.folder / "nginx.conf"], 80)
+    site.start_blocker()
+    wait_for(lambda: site.reaches(site.guesser, "fd77::1"))
+    assert [site.ask(address).standing for address in ("fd77::1", "fd77::2")] == ["refused", "blocked"]
+    assert (site.reaches(site.guesser, "fd77::1"), site.reaches(site.guesser, ROUTER)) == (False, True)
 
 
 def test_a_configuration_that_others_can_change_is_refused(site):

@@ -1,0 +1,28 @@
+"""The three answers to an incident, on a gateway and on a coordinator."""
+
+from flask import abort, request
+
+from hivegate.incidents.alerts import Alert
+from hivegate.learning.teaching import rule_for
+from hivegate.rules import Rule
+from hivegate.state.incidents import allowing_note
+
+VERDICTS = {"attack": "Called an attack", "fine": "Called fine", "allowed": "Allowed"}
+LABELS = {"attack": "attack", "fine": "benign"}
+"""The verdicts that teach, with the class that each gives."""
+
+
+def is_answerable(alert: Alert) -> bool:
+    return alert["hivegate"]["status"] != "summary" and alert["hivegate"]["kind"] != "test"
+
+
+def asked_verdict(alert: Alert) -> str:
+    verdict = request.form.get("verdict", "")
+    return (
+        verdict if verdict in VERDICTS and is_answerable(alert) else abort(400, "That is no answer to this incident.")
+    )
+
+
+def allowing(alert: Alert) -> Rule:
+    """As narrow as the rule of "This is fine", but for good, since nothing is learned that could take its place."""
+    return rule_for(alert)._replace(expires_s=None, note=allowing_note(alert["hivegate"]["incident"]))

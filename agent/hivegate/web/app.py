@@ -1,0 +1,69 @@
+"""The Flask application of one state."""
+
+import sqlite3
+import threading
+from urllib.parse import quote, urlencode
+
+from flask import Flask, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from hivegate.errors import InputError
+from hivegate.web.answering import VERDICTS
+from hivegate.web.credentials import Login
+from hivegate.web.fleet import gateways, groupings, orders, rounds
+from hivegate.web.guard import protect
+from hivegate.web.pages import answers, devices, incidents, models, overview
+from hivegate.web.site import Site, back, coordinator, until_answered
+from hivegate.web.words import equip
+from hivegate.web_address import WebAddress
+from hivegate_models.errors import ModelError
+
+_GATEWAY_ROUTES = [overview.routes, incidents.routes, devices.routes, answers.routes, models.routes]
+_FLEET_ROUTES = [gateways.routes, groupings.routes, orders.routes, rounds.routes, rounds.exclusion_routes]
+
+
+def make_app(site: Site, address: WebAddress) -> Flask:
+    app = Flask("hivegate.web")
+    app.config["SITE"] = site
+    equip(app.jinja_env).globals |= {
+        "this_page": _this_page,
+        "verdicts": VERDICTS,
+        "coordinator": coordinator,
+        "has_both": site.is_gateway and site.is_coordinator,
+    }
+    protect(app, address, Login(site.state))
+    one_at_a_time = threading.Lock()
+
+    @app.before_request
+    def take_turn() -> None:
+        """Pages built side by side would come no sooner, and would add up in memory. An action may wait for long."""
+        if request.method != "POST" and request.endpoint != "static":
+            until_answered().enter_context(one_at_a_time)
+
+    for routes in _GATEWAY_ROUTES * site.is_gateway + _FLEET_ROUTES * site.is_coordinator:
+        app.register_blueprint(routes)
+    if not site.is_gateway:
+        app.add_url_rule("/", "home", lambda: redirect("/fleet", 303))
+    for fault in (InputError, ModelError, sqlite3.Error):
+        app.register_error_handler(fault, _explain_fault)
+    app.register_error_handler(HTTPException, _explain_refusal)
+    app.teardown_request(lambda _: until_answered().close())
+    return app
+
+
+def _this_page(**changes: object) -> str:
+    """Its path and query, with some arguments changed. None takes one away."""
+    arguments = {name: value for name, value in (request.args.to_dict() | changes).items() if value}
+    return quote(request.path, "/:") + (f"?{urlencode(arguments)}" if arguments else "")
+
+
+def _explain_fault(error: Exception) -> ResponseReturnValue:
+    message = f"the state cannot be used: {error}" if isinstance(error, sqlite3.Error) else str(error)
+    if request.method == "POST":
+        return back(message, "fault")
+    return render_template("error.html", title="Something is wrong", message=message), 503
+
+
+def _explain_refusal(error: HTTPException) -> ResponseReturnValue:
+    return render_template("error.html", title=error.name.capitalize(), message=error.description), error.code or 500

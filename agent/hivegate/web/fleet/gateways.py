@@ -1,0 +1,81 @@
+"""Every gateway on one screen, and each on its own."""
+
+import time
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+from flask import Blueprint, abort, render_template, request
+
+from hivegate.fleet.messages import NETWORKS
+from hivegate.fleet.store import gateways, models
+from hivegate.text import plural
+from hivegate.web.charts import DAY_S
+from hivegate.web.fleet import queries
+from hivegate.web.site import coordinator, paged
+
+routes = Blueprint("fleet_gateways", __name__, url_prefix="/fleet")
+TONES = {
+    "cloned": "high",
+    "blind": "high",
+    "offline": "high",
+    "stale": "medium",
+    "dropping": "medium",
+    "online": "good",
+    "waiting": "info",
+    "revoked": "info",
+}
+"""In the order in which they are shown."""
+_EXCLUSIONS = 5
+
+
+class Tile(NamedTuple):
+    name: str
+    state: str
+    tone: str
+    remark: str
+    """Empty for a gateway of which there is nothing to say."""
+
+
+def _tile(gateway: gateways.Gateway, incidents: int, now_s: float) -> Tile:
+    if (state := gateway.state(now_s)) != "online":
+        return Tile(gateway.name, state, TONES[state], state)
+    if incidents:
+        return Tile(gateway.name, state, "medium", plural(incidents, "incident"))
+    if gateway.report.get("problems") or gateway.reused_s:
+        return Tile(gateway.name, state, "medium", "has a problem")
+    return Tile(gateway.name, state, "good", "")
+
+
+@routes.get("")
+def index() -> str:
+    database, now_s = coordinator(), time.time()
+    incidents, ranks = queries.serious_since(database, now_s - DAY_S), list(TONES)
+    tiles = [_tile(each, incidents.get(each.name, 0), now_s) for each in gateways.listed(database)]
+    tiles.sort(key=lambda tile: ranks.index(tile.state))
+    wanted, state = request.args.get("q", "").strip(), request.args.get("state")
+    return render_template(
+        "fleet/gateways.html",
+        counts=Counter(tile.state for tile in tiles),
+        troubled=sum(tile.tone in ("high", "medium") for tile in tiles),
+        shown=[tile for tile in tiles if wanted.lower() in tile.name.lower() and state in (None, tile.state)],
+        wanted=wanted,
+        tones=TONES,
+    )
+
+
+@routes.get("/gateways/<name>")
+def show(name: str) -> str:
+    database = coordinator()
+    gateway = next((each for each in gateways.listed(database) if each.name.lower() == name.lower()), None)
+    if not gateway:
+        abort(404, "No gateway has that name.")
+    return render_template(
+        "fleet/gateway.html",
+        gateway=gateway,
+        state=gateway.state(time.time()),
+        tones=TONES,
+        serials={network: models.current(database, network).serial for network in NETWORKS},
+        page=paged(partial(queries.incidents_at, database, gateway.name)),
+        exclusions=queries.exclusions(database, gateway.name, _EXCLUSIONS, 0),
+    )

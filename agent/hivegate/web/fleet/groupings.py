@@ -1,0 +1,148 @@
+"""The same incident across sites, and answering it for one of them or for all."""
+
+from functools import partial
+
+from flask import Blueprint, abort, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from hivegate.errors import InputError
+from hivegate.fleet.store import alerts, gateways, orders
+from hivegate.fleet.store.alerts import Grouping
+from hivegate.incidents.alerts import Alert
+from hivegate.rules import Rule
+from hivegate.web import evidence
+from hivegate.web.answering import LABELS, allowing, asked_verdict, is_answerable
+from hivegate.web.fleet import queries
+from hivegate.web.fleet.orders import MAKER, progress
+from hivegate.web.fleet.queries import Ruling
+from hivegate.web.site import back, coordinator, paged
+
+routes = Blueprint("fleet_incidents", __name__, url_prefix="/fleet")
+_ANSWERED = "it has been answered already; to change the answer, first undo it"
+
+
+def _grouping(key: str) -> Grouping:
+    return queries.grouping(coordinator(), key) or abort(404, "There is no such incident, or it has been forgotten.")
+
+
+def _events(name: str, incident: str) -> list[Alert]:
+    found = queries.events_of(coordinator(), name, incident)
+    return found or abort(404, "There is no such incident, or it has been forgotten.")
+
+
+@routes.app_template_global()
+def ruling_for_all(grouping: Grouping) -> Ruling | None:
+    """The grouping's answer, unless incidents have come since."""
+    latest = next(iter(queries.rulings(coordinator(), grouping.key, limit=1)), None)
+    return latest if latest and not queries.has_news(coordinator(), grouping.key, latest.made_s) else None
+
+
+@routes.app_template_global()
+def ruling_for_one(alert: Alert) -> tuple[Ruling, Grouping | None] | None:
+    """The incident's own answer, or else that of its grouping, with the grouping."""
+    database, details = coordinator(), alert["hivegate"]
+    if own := queries.rulings(database, details["incident"], details["gateway"], 1):
+        return own[0], None
+    grouping = queries.grouping_of(database, alert)
+    shared = queries.rulings(database, grouping.key, details["gateway"], 1) if grouping else []
+    return (shared[0], grouping) if shared and shared[0].made_s >= queries.arrived_s(database, alert) else None
+
+
+def _shared_rule(grouping: Grouping, alert: Alert) -> Rule | None:
+    """One rule for every site, if what the incidents share is something that a rule can name."""
+    own = allowing(alert)
+    return {
+        f"from {alert['src_ip']}": Rule(kind=own.kind, network=alert["src_ip"]),
+        f"to {alert['dest_ip']}": Rule(kind=own.kind, peer=alert["dest_ip"]),
+        f"under {own.domain}": Rule(kind=own.kind, domain=own.domain) if own.domain else None,
+    }.get(grouping.about)
+
+
+@routes.get("/incidents")
+def index() -> str:
+    return render_template("fleet/groupings.html", page=paged(partial(alerts.groupings, coordinator())))
+
+
+@routes.get("/incidents/<key>")
+def across_sites(key: str) -> str:
+    database, grouping = coordinator(), _grouping(key)
+    (latest,) = alerts.members(database, key, 1)
+    return render_template(
+        "fleet/grouping.html",
+        grouping=grouping,
+        latest=latest,
+        answerable=is_answerable(latest),
+        shared=_shared_rule(grouping, latest),
+        progress=progress,
+        page=paged(partial(queries.members, database, key)),
+        evidence=evidence,
+    )
+
+
+@routes.post("/incidents/<key>/answer")
+def answer_all(key: str) -> ResponseReturnValue:
+    database, grouping = coordinator(), _grouping(key)
+    (latest,) = alerts.members(database, key, 1)
+    verdict, details = asked_verdict(latest), latest["hivegate"]
+    with database.writing():
+        if ruling_for_all(grouping):
+            raise InputError(_ANSWERED)
+        if verdict in LABELS:
+            orders.label_alert(
+                database, details["id"], LABELS[verdict], maker=MAKER, gateway=details["gateway"], everywhere=True
+            )
+        elif rule := _shared_rule(grouping, latest):
+            orders.allow(database, rule, maker=MAKER, gateway=None, about=key)
+        else:  # A rule for the whole kind would blind every site, so each gets one about its own device.
+            for alert in alerts.members(database, key, gateways.MAX_GATEWAYS):
+                if gateways.find(database, name := alert["hivegate"]["gateway"]) and is_answerable(alert):
+                    orders.allow(database, allowing(alert), maker=MAKER, gateway=name, about=key)
+    return redirect(request.path.removesuffix("/answer"), 303)
+
+
+@routes.post("/incidents/<key>/undo")
+def undo_all(key: str) -> ResponseReturnValue:
+    return _undo(queries.last_answer(coordinator(), key))
+
+
+@routes.get("/gateways/<name>/incidents/<incident>")
+def at_one_site(name: str, incident: str) -> str:
+    events = _events(name, incident)
+    alert = events[-1]
+    return render_template(
+        "fleet/incident.html",
+        alert=alert,
+        grouping=queries.grouping_of(coordinator(), alert),
+        offer=allowing(alert) if is_answerable(alert) else None,
+        progress=progress,
+        steps=evidence.steps(events),
+        evidence=evidence,
+    )
+
+
+@routes.post("/gateways/<name>/incidents/<incident>/answer")
+def answer_one(name: str, incident: str) -> ResponseReturnValue:
+    database, alert = coordinator(), _events(name, incident)[-1]
+    verdict = asked_verdict(alert)
+    with database.writing():
+        if ruling_for_one(alert):
+            raise InputError(_ANSWERED)
+        if verdict in LABELS:
+            orders.label_alert(database, alert["hivegate"]["id"], LABELS[verdict], maker=MAKER, gateway=name)
+        else:
+            orders.allow(database, allowing(alert), maker=MAKER, gateway=name, about=incident)
+    return redirect(request.path.removesuffix("/answer"), 303)
+
+
+@routes.post("/gateways/<name>/incidents/<incident>/undo")
+def undo_one(name: str, incident: str) -> ResponseReturnValue:
+    return _undo(queries.last_answer(coordinator(), incident, name))
+
+
+def _undo(numbers: list[int]) -> ResponseReturnValue:
+    if not numbers:
+        raise InputError("it has no answer to undo")
+    with coordinator().writing():
+        for number in numbers:
+            orders.undo(coordinator(), number, maker=MAKER)
+    return back("The answer is undone. Gateways that are away undo it on their return.")

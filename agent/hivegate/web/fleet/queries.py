@@ -1,0 +1,108 @@
+"""What only the page asks of the coordinator's database."""
+
+import json
+from typing import NamedTuple
+
+from hivegate.fleet.store.alerts import Grouping
+from hivegate.fleet.store.database import FleetDatabase
+from hivegate.fleet.store.rounds import Exclusion
+from hivegate.incidents.alerts import Alert
+from hivegate.state.incidents import MAX_EVENTS
+
+_LATEST_LOOKED_AT = 200
+_LATEST_COUNTED = 10_000
+
+
+class Ruling(NamedTuple):
+    """An order in force, as the answer to an incident or a grouping."""
+
+    number: int
+    made_s: float
+    gateway: str | None
+    verdict: str
+
+
+def _alerts(database: FleetDatabase, clause: str, *values: object) -> list[Alert]:
+    return [json.loads(row[0]) for row in database.sql.execute(f"SELECT record FROM alerts {clause}", values)]
+
+
+def grouping(database: FleetDatabase, key: str) -> Grouping | None:
+    row = database.sql.execute("SELECT * FROM groupings WHERE key = ?", (key,)).fetchone()
+    return Grouping._make(row) if row else None
+
+
+def members(database: FleetDatabase, key: str, limit: int, offset: int) -> list[Alert]:
+    """Each site's last alert in a grouping, newest first."""
+    latest = "SELECT max(number) FROM alerts WHERE grouping = ? GROUP BY gateway ORDER BY 1 DESC LIMIT ? OFFSET ?"
+    return _alerts(database, f"WHERE number IN ({latest}) ORDER BY number DESC", key, limit, offset)
+
+
+def incidents_at(database: FleetDatabase, gateway: str, limit: int, offset: int) -> list[Alert]:
+    """The last word of each, newest first."""
+    latest = "SELECT max(number) FROM alerts WHERE gateway = ? GROUP BY incident ORDER BY 1 DESC LIMIT ? OFFSET ?"
+    return _alerts(database, f"WHERE number IN ({latest}) ORDER BY number DESC", gateway, limit, offset)
+
+
+def events_of(database: FleetDatabase, gateway: str, incident: str) -> list[Alert]:
+    """Oldest first."""
+    clause = "WHERE gateway = ? AND incident = ? ORDER BY number DESC LIMIT ?"
+    return _alerts(database, clause, gateway, incident, MAX_EVENTS)[::-1]
+
+
+def grouping_of(database: FleetDatabase, alert: Alert) -> Grouping | None:
+    query = "SELECT grouping FROM alerts WHERE id = ? AND gateway = ?"
+    row = database.sql.execute(query, (alert["hivegate"]["id"], alert["hivegate"]["gateway"])).fetchone()
+    return grouping(database, row[0]) if row else None
+
+
+def has_news(database: FleetDatabase, key: str, since_s: float) -> bool:
+    """Whether an incident has been added to a grouping since then."""
+    latest = "SELECT number FROM alerts WHERE grouping = ? ORDER BY number DESC LIMIT ?"
+    query = f"SELECT 1 FROM alerts WHERE number IN ({latest}) AND status = 'open' AND kept_s > ?"
+    return bool(database.value(query, key, _LATEST_LOOKED_AT, since_s))
+
+
+def rulings(database: FleetDatabase, about: str, gateway: str | None = None, limit: int = -1) -> list[Ruling]:
+    """Newest first. With a gateway, only those that it gets."""
+    query = """
+        SELECT number, made_s, gateway, CASE
+            WHEN json_extract(body, '$.what') = 'allow' THEN 'allowed'
+            WHEN json_extract(body, '$.kind') = 'benign' THEN 'fine' ELSE 'attack' END
+        FROM orders WHERE about = ?1 AND undone_s IS NULL AND coalesce(gateway = ?2, true) ORDER BY number DESC LIMIT ?3
+    """
+    return list(map(Ruling._make, database.sql.execute(query, (about, gateway, limit))))
+
+
+def last_answer(database: FleetDatabase, about: str, gateway: str | None = None) -> list[int]:
+    """The orders that one tap made: one, or an unbroken run with one for each site."""
+    found: dict[str | None, int] = {}
+    for at, ruling in enumerate(latest := rulings(database, about, gateway)):
+        in_run = ruling.gateway and latest[0].gateway and ruling.number == latest[0].number - at
+        if at and (not in_run or ruling.gateway in found):
+            break
+        found[ruling.gateway] = ruling.number
+    return list(found.values())
+
+
+def serious_since(database: FleetDatabase, since_s: float) -> dict[str, int]:
+    """By gateway, its incidents of high or medium severity, among the latest alerts."""
+    query = """
+        SELECT gateway, count(*)
+        FROM (SELECT gateway, kept_s, status, severity FROM alerts ORDER BY number DESC LIMIT ?)
+        WHERE kept_s > ? AND status = 'open' AND severity <= 2 GROUP BY gateway
+    """
+    return dict(database.sql.execute(query, (_LATEST_COUNTED, since_s)).fetchall())
+
+
+def arrived_s(database: FleetDatabase, alert: Alert) -> float:
+    """When the alert's incident was first heard of."""
+    details = alert["hivegate"]
+    query = "SELECT min(kept_s) FROM alerts WHERE id IN (?, ?) AND gateway = ?"
+    return database.value(query, details["incident"], details["id"], details["gateway"])
+
+
+def exclusions(database: FleetDatabase, gateway: str | None, limit: int, offset: int) -> list[Exclusion]:
+    """Newest first."""
+    chosen = "WHERE ?1 IS NULL OR gateway = ?1 ORDER BY number DESC LIMIT ?2 OFFSET ?3"
+    query = f"SELECT {', '.join(Exclusion._fields)} FROM exclusions {chosen}"
+    return list(map(Exclusion._make, database.sql.execute(query, (gateway, limit, offset))))

@@ -1,0 +1,60 @@
+"""The devices, their names, and what each normally does."""
+
+from functools import partial
+from statistics import median
+
+from flask import Blueprint, abort, render_template, request
+from flask.typing import ResponseReturnValue
+
+from hivegate.config import device_name
+from hivegate.errors import InputError
+from hivegate.state import activity, contacts, devices, incidents
+from hivegate.state.devices import Device
+from hivegate.web import charts
+from hivegate.web.site import back, gateway, paged
+
+routes = Blueprint("devices", __name__)
+_LATEST = 5
+
+
+def _device(mac: str) -> Device:
+    return devices.by_mac(gateway(), mac) or abort(404, "No such device has been seen, or it has been forgotten.")
+
+
+@routes.get("/devices")
+def index() -> str:
+    wanted = request.args.get("q", "").strip()
+    return render_template(
+        "devices.html",
+        page=paged(partial(devices.stored, gateway(), wanted)),
+        wanted=wanted,
+        total=gateway().value("SELECT count(*) FROM devices"),
+    )
+
+
+@routes.get("/devices/<mac>")
+def show(mac: str) -> str:
+    database, device = gateway(), _device(mac)
+    hours, usual = activity.hours_of(database, mac), contacts.of_device(database, mac)
+    traffic = [(hour.start_s, hour.sent + hour.received) for hour in hours]
+    return render_template(
+        "device.html",
+        device=device,
+        configured=mac in devices.configured_names(database),
+        hours=hours,
+        median=median,
+        chart=charts.over_time(traffic, (), hours[-1].start_s, finest_s=3600) if len(hours) > 1 else None,
+        contacts=usual,
+        names=devices.names_at(database, (contact.address for contact in usual)),
+        served=contacts.served_by(database, mac),
+        latest=incidents.listed(database, incidents.of_device(device), _LATEST),
+    )
+
+
+@routes.post("/devices/<mac>/name")
+def rename(mac: str) -> ResponseReturnValue:
+    database, name = gateway(), request.form.get("name", "").strip()
+    if _device(mac).mac in devices.configured_names(database):
+        raise InputError("this device is named in the configuration; change its name there")
+    devices.type_name(database, mac, name and device_name(name))
+    return back("Renamed. New alerts will use this name." if name else "It goes by its own name again.")

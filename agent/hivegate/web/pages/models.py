@@ -1,0 +1,21 @@
+"""The models, and going back to an earlier one."""
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from hivegate.state import models
+from hivegate.web.site import back, gateway
+
+routes = Blueprint("models", __name__)
+
+
+@routes.get("/models")
+def index() -> str:
+    return render_template("models.html", models=models.described(gateway()))
+
+
+@routes.post("/models/<model>/run")
+def run(model: str) -> ResponseReturnValue:
+    with gateway().changing_models():
+        running = models.go_back(gateway(), model)
+    return back(f"Now running {running}. It stays until a label is made or undone.")

@@ -1,0 +1,143 @@
+"""States as full as a busy site's, made from a few real alerts."""
+
+import copy
+import json
+import random
+import time
+
+from hivegate.fleet.store import alerts as fleet_alerts
+from hivegate.fleet.store import gateways, models, rounds
+from hivegate.fleet.store.database import FOLDER, FleetDatabase
+from hivegate.fleet.store.models import About
+from hivegate.rules import Rule
+from hivegate.state import activity, alerts, blocks, devices, labels, rules
+from hivegate.state.database import in_command, opened
+from hivegate.text import mac_text, timestamp
+
+DAY_S = 86_400
+
+
+def device(number, now_s):
+    address = f"10.{number // 250}.0.{number % 250 + 1}"
+    normal = ("settled", "varied", "learning")[number % 3]
+    name = f"till-{number}" if number % 5 else None
+    return devices.Device(
+        mac_text(2 << 40 | number), name, False, now_s - 9 * DAY_S, now_s, {address: now_s}, normal, 7
+    )
+
+
+def variant(alert, number, time_s, offender=None):
+    """The same alert as another incident, at another time."""
+    alert = copy.deepcopy(alert)
+    alert["timestamp"], name = timestamp(time_s * 1e6), f"{number:016x}"
+    alert["hivegate"] |= {"id": name, "incident": name, "started": timestamp((time_s - 9) * 1e6), "replayed": False}
+    if offender:
+        (alert["src_ip"],) = offender.addresses
+        alert["hivegate"]["device"] = {"mac": offender.mac, "name": offender.name}
+    return alert
+
+
+def status(now_s, health="ok", problems=()):
+    return {
+        "timestamp": timestamp(now_s * 1e6),
+        "started": timestamp((now_s - DAY_S) * 1e6),
+        "gateway": "shop-12",
+        "interfaces": ["br-lan"],
+        "health": health,
+        "problems": list(problems),
+        "counts": {"packets": 48_211_930},
+    }
+
+
+def fill_gateway(state, examples, *, alert_count, device_count, answer_count, days):
+    """Every alert is an incident of its own, which is the most work for the page."""
+    dice, now_s = random.Random(0), time.time()
+    made = [device(number, now_s) for number in range(device_count)]
+    with opened(state, create=True) as database, database.writing():
+        database.set_fact("status", json.dumps(status(now_s)))
+        devices.save(database, made, 0, precision_s=0)
+        for number in range(alert_count):
+            time_s = now_s - days * DAY_S * (1 - (number + dice.random()) / alert_count)
+            alerts.add(
+                database, variant(dice.choice(examples), number, time_s, dice.choice(made)), 0, undelivered=False
+            )
+        for number in range(answer_count):
+            mac, incident = dice.choice(made).mac, f"{alert_count - 2 - 3 * number:016x}"
+            labels.add(database, None, "operator", dice.choice(("benign", "scan")), f"alert {incident}", device=mac)
+            if number < rules.MAX_RULES - 10:
+                rules.add(database, Rule(mac=mac, kind="scan", note="inventory"), now_s)
+            blocks.add(
+                database, blocks.Block(0, f"203.0.113.{number % 250}", now_s, now_s + 7200, "blocked", None, incident)
+            )
+        minute_s, hour_s = int(now_s // 60 * 60), int(now_s // 3600 * 3600)
+        minutes = [
+            activity.Minute(
+                minute_s - 60 * ago, dice.randrange(200), int(dice.expovariate(1e-6) * (1 + abs(720 - ago) / 80))
+            )
+            for ago in range(1440)
+        ]
+        hours = [
+            activity.Hour(hour_s - 3600 * ago, each.mac, *(dice.randrange(most) for most in (40, 10**5, 10**6, 20, 3)))
+            for ago in range(min(168, 100_000 // device_count))
+            for each in made
+        ]
+        activity.add(database, minutes, hours, 0)
+        database.sql.executemany(
+            "INSERT INTO contacts VALUES (?, ?, 6, 443, ?, 9, ?, ?, 0)",
+            [
+                (each.mac, f"api{peer}.example.com", f"198.51.100.{peer}", each.first_s, now_s)
+                for each in made
+                for peer in range(1 + dice.randrange(39))
+            ],
+        )
+
+
+def _report(dice, health):
+    standings = {network: {"serial": serial, "refusal": None} for network, serial in (("flow", 3), ("names", 2))}
+    problems = ["no_dns"] * (dice.random() < 0.05)
+    return json.dumps({"version": "0.1.0", "health": health, "problems": problems, "networks": standings})
+
+
+def new_fleet(state):
+    """A coordinator's database with its two first models, but no keys."""
+    database = FleetDatabase(state / FOLDER, create=True)
+    for network in ("flow", "names"):
+        about = About(
+            cause="import", features="x", manifest=None, thresholds={}, marks=(0.97, 0.002), first=(0.97, 0.002)
+        )
+        models.release(database, network, b"first", about)
+    return in_command(database)
+
+
+def fill_fleet(state, examples, *, alert_count, gateway_count, round_count):
+    dice, now_s = random.Random(0), time.time()
+    names = [f"shop-{number:03}" for number in range(gateway_count)]
+    with new_fleet(state) as database, database.writing():
+        for name in names:
+            health = dice.choices(("ok", "blind", "dropping"), (94, 3, 3))[0]
+            values = now_s, dice.random() > 0.04, _report(dice, health), gateways.add(database, name, "")[0]
+            database.sql.execute("UPDATE gateways SET seen_s = ?, connected = ?, report = ? WHERE id = ?", values)
+        for number in range(alert_count):
+            alert = variant(examples[number % len(examples)], number, now_s - 60 * (alert_count - number))
+            fleet_alerts.add(database, dice.choice(names), alert)
+        for number in range(1, round_count + 1):
+            adopted, time_s = dice.random() < 0.7, now_s - 3600 * (round_count - number)
+            marks = 0.97 + dice.gauss(0, 0.002) - 0.03 * dice.random() * (not adopted), 0.002 + 0.001 * dice.random()
+            outcome = (
+                ("adopted", "Taught by shop-007") if adopted else ("rejected", "It loses recall on the reference set")
+            )
+            counts = gateway_count, gateway_count - 2, 1
+            rounds.add(
+                database,
+                rounds.Record(
+                    number, "flow", time_s, time_s, "gain", *outcome, *counts, names[:1], {"fine": 9}, None, *marks
+                ),
+            )
+            if not adopted:
+                rounds.exclude(database, dice.choice(names), "Its update holds NaN", round_=number, network="flow")
+        models.release(
+            database,
+            "flow",
+            b"second",
+            models.current(database, "flow").about.model_copy(update={"cause": "round", "parent": 1}),
+        )
