@@ -82,6 +82,7 @@ def _steps(task: Task, epochs: int) -> int:
 
 def _fitted(layers: Sequence[Layer], task: Task, epochs: int, rng: np.random.Generator) -> Trained:
     network = Network(layers)
-    batches = shuffled_batches(task.inputs, task.labels, np.ones(len(task.labels)), _BATCH_ROWS, rng)
+    weights = np.ones(task.classes) if task.weights is None else task.weights
+    batches = shuffled_batches(task.inputs, task.labels, weights[task.labels], _BATCH_ROWS, rng)
     fit(network, batches, steps=_steps(task, epochs), rng=rng, rate=_RATE, smoothing=1e-3)
     return Trained(network, lambda inputs: network.predict(inputs).argmax(axis=1))

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier
 
 from hivegate_trainer.choosing.forests import MAX_LEAVES, as_tree, voting
 from hivegate_trainer.choosing.task import Task
 from hivegate_trainer.export.trees import Trees
 
+_PRIOR_ROWS = 0.02  # Of each class in every leaf, so that no leaf rules a class out.
+
 
 class Forest:
-    """One site's trees."""
+    """One site's trees. They are extra trees, whose random splits also part kinds of rows that the site lacks."""
 
     def __init__(self, task: Task, trees: int) -> None:
-        forest = RandomForestClassifier(trees, criterion="entropy", max_leaf_nodes=MAX_LEAVES, random_state=task.seed)
+        forest = ExtraTreesClassifier(trees, criterion="entropy", max_leaf_nodes=MAX_LEAVES, random_state=task.seed)
         self.estimators: list[Any] = forest.fit(task.inputs, task.labels).estimators_
         self.alone = voting(self.estimators, forest.classes_, task.classes)
 
@@ -29,14 +31,14 @@ def pooled(forests: Sequence[Forest]) -> Trees:
 def recounted(forests: Sequence[Forest], sites: Sequence[Task]) -> Trees:
     """A second exchange: each site counts its rows by class in every leaf of the pool, and the sums are the votes.
 
-    So a tree learns of classes that its own site lacks, and where it cannot tell them apart its vote is split.
+    Votes are multiplied, so that a tree that can tell a row's class outweighs those to which the row is foreign.
     """
     estimators, classes = [each for forest in forests for each in forest.estimators], sites[0].classes
     trees = []
     for estimator in estimators:
-        counts = np.zeros((estimator.tree_.node_count, classes))
+        counts = np.full((estimator.tree_.node_count, classes), _PRIOR_ROWS)
         for site in sites:
             np.add.at(counts, (estimator.apply(site.inputs), site.labels), 1)
-        shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        trees.append(as_tree(estimator, shares / len(estimators)))
-    return Trees(trees, np.zeros(classes), boosted=False)
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        trees.append(as_tree(estimator, np.log(shares) / len(estimators)))
+    return Trees(trees, np.zeros(classes), boosted=True)

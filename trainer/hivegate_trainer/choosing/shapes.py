@@ -45,6 +45,8 @@ def compare_shapes(table: Table, seed: int) -> dict[str, Figures]:
     """For each of METHODS. The searches judge a shape on a quarter of the training rows. Times are the processor's."""
     ((training, test),) = folds_of(table, 1, seed, by_time=is_timed(table))
     fold = Fold.prepare(table, training, test, Preparation(balance=False, inputs=None), seed)
+    # Made-up rows would change DAHLIA's counts, so rare classes are given weight instead.
+    fold = fold._replace(task=fold.task._replace(weights=np.bincount(table.labels) ** -0.5))
     task, rng = fold.task, np.random.default_rng(seed)
     fitness = _fitness(task, table.classes, rng)
     finders: list[Callable[[], Shape]] = [

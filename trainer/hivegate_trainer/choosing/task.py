@@ -20,6 +20,8 @@ class Task(NamedTuple):
     seed: int
     paper: bool = False
     """Use the settings that Karimy and Reddy state, where they state any."""
+    weights: NDArray[np.floating[Any]] | None = None
+    """Of each class, for a network. Without them every row counts alike."""
 
 
 class Trained(NamedTuple):

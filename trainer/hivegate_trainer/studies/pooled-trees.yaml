@@ -1,4 +1,4 @@
-# Random forests federated by pooling each site's trees, which Karimy and Reddy propose and leave undone.
+# Forests federated by pooling each site's trees, which Karimy and Reddy propose and leave undone.
 study: pooled-trees
 seeds: 3
 trees: 25        # Of each site. The central forest has as many as the pool.
