@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate_trainer.kernels import kernel
+from hivegate_trainer.kernels import accelerated, kernel
 
 _COLUMNS_AT_ONCE = 16  # A cache line of each row.
 
@@ -39,6 +39,7 @@ def reordered(layers: Sequence[int]) -> tuple[int, ...]:
     return (ascending[-1], ascending[0], *reversed(reordered(ascending[1:-1])))
 
 
+@accelerated()
 def run_counts(values: NDArray[np.float32], labels: NDArray[np.integer[Any]]) -> list[float]:
     """For each column that varies, the runs of equal labels among the rows sorted by it, without the first row.
 

@@ -11,6 +11,7 @@ from hivegate_models.columns import encode
 from hivegate_trainer.choosing.networks import centre
 from hivegate_trainer.errors import DataError
 from hivegate_trainer.flow import dense_network, load_flow_network, save_flow_bundle
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.training import fit, shuffled_batches
 
 LEAST_AGREEMENT = 0.97
@@ -18,6 +19,7 @@ _STEPS, _BATCH_ROWS = 12_000, 512
 _BLENDS = 4
 
 
+@accelerated()
 def reshape(base: Bundle, hidden: Sequence[int], raw_rows: NDArray[np.float32], path: Path, seed: int) -> Bundle:
     """Teach a new network the scores of `base`, on its rehearsal rows and on a site's, and save it with base's sets.
 

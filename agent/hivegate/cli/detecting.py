@@ -29,6 +29,9 @@ def replay(
     closings: Annotated[
         bool, typer.Option("--closings", help="With --json, also print each incident's totals.")
     ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write one self-contained page about the alerts.")
+    ] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use this gateway's state, and store alerts there.")
     ] = None,
@@ -45,6 +48,7 @@ def replay(
         captures,
         as_json=json,
         closings=closings,
+        report=report,
         config=config,
         state=state,
         broker=broker,

@@ -60,7 +60,8 @@ def compare(
         if "error" in summaries[name]:
             raise InputError(f"{name} failed, so it is not saved; choose another with --save")
         with progress(lambda: f"Training {name} on all rows"):
-            comparison.save(name, output / "model", {"macro_f1": summaries[name]["macro_f1"]})
+            figures = {"macro_f1": summaries[name]["macro_f1"], "published": reading.published}
+            comparison.save(name, output / "model", figures)
         _log.info("The report is %s. %s is saved as %s", output / "report.html", name, output / "model")
 
 

@@ -21,6 +21,7 @@ from hivegate.text import plural
 
 if TYPE_CHECKING:
     from hivegate.recorder import Recorder
+    from hivegate.web.report import Report
 
 _log = logging.getLogger(__name__)
 
@@ -34,11 +35,18 @@ def _save_samples(recorder: "Recorder") -> None:
         recorder.save_samples()
 
 
+def _page(report: Path, files: CaptureFiles) -> "Report":
+    from hivegate.web.report import Report
+
+    return Report(report, [path.name if path else "a stream" for path in files.paths])
+
+
 def replay(
     captures: Sequence[Capture],
     *,
     as_json: bool,
     closings: bool = False,
+    report: Path | None = None,
     config: Path | None = None,
     state: Path | None = None,
     broker: str | None = None,
@@ -48,12 +56,13 @@ def replay(
 ) -> None:
     """A configuration lends its names, models and login. Only --state and --broker make a replay store or publish."""
     files = CaptureFiles(captures)
+    page = _page(report, files) if report else None
     chosen = settings(config) if config else None
     if chosen:
         model, runtime, gateway = model or chosen.model, runtime or chosen.runtime, gateway or chosen.gateway
     sensor = sensor_for_replay(model, runtime or "onnx", gateway)
     sensor.site.given_names = chosen.devices if chosen else {}
-    outlets: list[Callable[[Alert], None]] = []
+    outlets: list[Callable[[Alert], None]] = [page.send] if page else []
     count = 0
     pulse: Callable[[], None] = _nothing
     with ExitStack() as stack:
@@ -80,6 +89,8 @@ def replay(
             count += is_alert(event)
             for send in outlets:
                 send(event)
+    if page:
+        page.write(sensor, incomplete=files.failed)
     counts = sensor.counts
     if files.failed:
         if len(captures) > 1 and (counts.get("flows") or counts.get("windows")):

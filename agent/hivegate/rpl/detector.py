@@ -1,7 +1,7 @@
 """From a model's verdicts on windows to routing incidents.
 
-A model that learned from labelled runs flags any node of a network under attack. So the model decides that there is
-an incident, and the nodes' conduct decides who is named.
+A model that learned from labelled runs flags any node of a network under attack, and some of a healthy one. So an
+incident takes both: the model has lately flagged some node for a while, and the node to be named shows a sign.
 """
 
 import math
@@ -20,23 +20,21 @@ from hivegate.incidents.register import Register
 from hivegate.incidents.timeline import Stepwise
 from hivegate.incidents.verdicts import FLAGGING_SCORE, Verdicts
 from hivegate.meter.rows import ROW
-from hivegate.text import plural, span
 from hivegate_trainer.rpl.conduct import MAX_NODES
 from hivegate_trainer.rpl.messages import address_number, node_of
 
 _SECOND_US = 1_000_000
 _FADE_US = 300 * _SECOND_US
-_RAISING_WEIGHT = 6
+_ALARMING_WEIGHT = 6
 """Flagged windows of one node, less its others."""
-_PATIENCE_US = 60 * _SECOND_US
-"""How long flagged traffic must last before it is reported without an offender. A network's start is over by then."""
 _RPL_CONTROL = 155
 _SIGNS = {
-    # The least count that is an offence, and how it is told.
+    # The least count that is a sign, and how it is told. The last is no offence, and victims show it too.
     "version": (1.5, "keeps announcing new DODAG versions, though it is not the root"),
     "solicitation": (15, "is flooding its neighbours with DIS messages"),  # A joining node sends two a minute.
     "rank": (4, "claims a rank that its place in the network does not allow"),
     "dropping": (6, "takes packets for other nodes and passes none on"),
+    "unrest": (30, "keeps sending DIO messages, as nodes do in a disturbed network; no node was seen to cheat"),
 }
 
 
@@ -58,46 +56,42 @@ class _Node:
     last_us: int
     weight: float = 0.0
     flagged: int = 0
-    flagged_packets: float = 0.0
-    score: float = 0.0
     soliciting_s: float = 0.0
+    advertising_s: float = 0.0
     violations: int = 0
-    sign: str | None = None
+    sign: str = ""
+    """What its incident is about, while it has one."""
+    score: float = 0.0
     strong_at_us: int = 0
-    open: bool = False
 
-    def take(self, window: Any, now_us: int, score: float) -> None:
-        fade, flagged = math.exp((self.last_us - now_us) / _FADE_US), score >= FLAGGING_SCORE
+    def take(self, window: Any, now_us: int, flagged: bool) -> None:
+        fade = math.exp((self.last_us - now_us) / _FADE_US)
         if not (self.weight or self.sign):
-            self.first_us = now_us
+            self.first_us, self.flagged = now_us, 0
         self.weight = max(self.weight * fade + (1 if flagged else -1), 0)
         self.flagged += flagged
-        self.flagged_packets = self.flagged_packets * fade + flagged * window["packetcount"]
         self.soliciting_s = self.soliciting_s * fade + (window["DisCount"] > 0)
+        self.advertising_s = self.advertising_s * fade + (window["DioCount"] > 0 and window["dst"].startswith("ff"))
         self.violations = self.violations + 1 if window["RankViolation"] > 0 else 0
         self.address = window["src"] if window["src"].startswith("fe80:") else self.address
         self.window, self.last_us = window, now_us
 
-    def offence(self) -> str | None:
-        counts = (self.window["VersionLeads"], self.soliciting_s, self.violations, self.window["UnforwardedSeconds"])
-        return next((sign for (sign, (least, _)), n in zip(_SIGNS.items(), counts, strict=True) if n >= least), None)
+    def shown_sign(self) -> str:
+        leads, unforwarded = self.window["VersionLeads"], self.window["UnforwardedSeconds"]
+        counts = (leads, self.soliciting_s, self.violations, unforwarded, self.advertising_s)
+        return next((sign for (sign, (least, _)), n in zip(_SIGNS.items(), counts, strict=True) if n >= least), "")
 
     def strong_us(self) -> int:
         return self.strong_at_us
 
     def release(self) -> None:
-        self.open, self.sign, self.weight, self.flagged = False, None, 0.0, 0
+        self.sign, self.weight = "", 0.0
 
     def finding(self, party: Parties) -> Finding:
-        sample, name = self._sample(), self.address
+        summary = f"RPL node {self.address} {_SIGNS[self.sign][1]}"
         seconds = (self.strong_at_us - self.first_us) / _SECOND_US
-        flagged = f"{plural(self.flagged, 'window')} in {span(seconds)}"
-        if self.sign:
-            summary = f"RPL node {name} {_SIGNS[self.sign][1]}; the model flagged {flagged}"
-        else:
-            summary = f"The model flags RPL traffic, most of it from node {name} ({flagged}); no node was seen to cheat"
-        evidence: Facts = {"node": name, "sign": self.sign or "none", "windows": self.flagged, "seconds": seconds}
-        return Finding(KINDS["routing"], sample, self.first_us, self.score, self.model, summary, evidence)
+        evidence: Facts = {"node": self.address, "sign": self.sign, "windows": self.flagged, "seconds": seconds}
+        return Finding(KINDS["routing"], self._sample(), self.first_us, self.score, self.model, summary, evidence)
 
     def _sample(self) -> Any:
         sample = np.zeros(1, ROW)[0]
@@ -114,9 +108,9 @@ class RoutingDetector(Stepwise[tuple[Any, float]]):
         super().__init__(register)
         self._verdicts = verdicts
         self._nodes: OrderedDict[int, _Node] = OrderedDict()
-        self._offenders: dict[_Node, None] = {}
-        self._named: _Node | None = None
-        self._strong_since_us = self._strong_us = -_FADE_US
+        self._restless: _Node | None = None
+        self._alarm_us = self._offence_us = -_FADE_US
+        self._alarm_score = 0.0
         self._evicted = 0
 
     @property
@@ -133,42 +127,26 @@ class RoutingDetector(Stepwise[tuple[Any, float]]):
     def _weigh(self, now_us: int, clue: tuple[Any, float]) -> None:
         window, score = clue
         node = self._node(window, now_us)
-        node.take(window, now_us, score)
-        if sign := node.offence():
-            node.sign, self._offenders[node] = sign, None
-        else:
-            self._offenders.pop(node, None)
-        if node.weight < _RAISING_WEIGHT or score < FLAGGING_SCORE:
+        node.take(window, now_us, score >= FLAGGING_SCORE)
+        if score >= FLAGGING_SCORE and node.weight >= _ALARMING_WEIGHT:
+            self._alarm_us, self._alarm_score = now_us, score
+        if now_us - self._alarm_us >= _FADE_US or not (sign := node.shown_sign()):
             return
-        if now_us - self._strong_us > _PATIENCE_US:
-            self._strong_since_us = now_us
-        self._strong_us = now_us
-        if suspect := self._suspect(node, now_us):
-            suspect.strong_at_us = now_us
-            if not suspect.open:
-                self._raised = self._named = suspect
-                suspect.open, suspect.score = True, score
-
-    def _suspect(self, flagged: _Node, now_us: int) -> _Node | None:
-        """An offender, if there is one. Else the node that has been named already, or in the end the busiest."""
-        self._offenders = {node: None for node in self._offenders if now_us - node.last_us < _FADE_US}
-        if flagged in self._offenders:
-            return flagged
-        if self._offenders:
-            return min(self._offenders, key=lambda node: node.strong_at_us)
-        if self._named and self._named.open:
-            return self._named
-        if now_us - self._strong_since_us < _PATIENCE_US:
-            return None
-        busiest = max(self._nodes.values(), key=lambda node: node.flagged_packets * (now_us - node.last_us < _FADE_US))
-        busiest.sign = None
-        return busiest
+        if sign != "unrest":
+            self._offence_us = now_us
+        elif now_us - self._offence_us < _FADE_US:
+            return  # It is explained.
+        else:
+            node = self._restless = self._restless if self._restless and self._restless.sign else node
+        if not node.sign:
+            self._raised, node.score = node, self._alarm_score
+        node.sign, node.strong_at_us = node.sign if node.sign and sign == "unrest" else sign, now_us
 
     def _node(self, window: Any, now_us: int) -> _Node:
         name = node_of(address_number(window["src"]))
         node = self._nodes.setdefault(name, _Node(self._verdicts.model, window["src"], window, now_us, now_us))
         self._nodes.move_to_end(name)
         if len(self._nodes) > MAX_NODES:
-            self._offenders.pop(self._nodes.popitem(last=False)[1], None)
+            self._nodes.popitem(last=False)
             self._evicted += 1
         return node

@@ -37,9 +37,16 @@ def test_the_cheat_is_named_when_the_model_flags_its_victims_too(tmp_path):
     ]
 
 
-def test_without_a_cheat_one_incident_says_so(tmp_path):
-    (alert,) = alerts(model_that_flags(tmp_path, {"packetcount": 0}), generate(None, 1))
-    assert alert["hivegate"]["evidence"]["sign"] == "none"
+def test_a_model_that_flags_everything_blames_nobody_and_one_that_flags_nothing_is_silent(tmp_path):
+    assert alerts(model_that_flags(tmp_path / "a", {"packetcount": 0}), generate(None, 1)) == []
+    assert alerts(model_that_flags(tmp_path / "b", {"packetcount": 999}), generate("rank", 1)) == []
+
+
+def test_unrest_without_a_cheat_is_one_incident(tmp_path):
+    lines = [f"{n},fe80::{1 + n % 4},ff02::1a,97,RPL Control (DODAG Information Object)" for n in range(400)]
+    (tmp_path / "list.csv").write_text("\n".join(["Time,Source,Destination,Length,Info", *lines]))
+    (alert,) = hivegate.replay(tmp_path / "list.csv", model=model_that_flags(tmp_path / "a", {"DioCount": 0}))
+    assert alert["hivegate"]["evidence"]["sign"] == "unrest"
 
 
 def test_two_runs_are_two_incidents_at_their_own_times(tmp_path):
@@ -48,9 +55,12 @@ def test_two_runs_are_two_incidents_at_their_own_times(tmp_path):
     assert first["timestamp"] == second["timestamp"] < "2026-03-01T00:03:20"
 
 
-def test_the_command_stores_the_alert(tmp_path):
+def test_the_command_stores_and_reports_the_alert(tmp_path):
     model, run = model_that_flags(tmp_path / "model", CHEATING), generate("rank", 1)
-    result = command("replay", "-", "--model", model, "--state", tmp_path / "state", stdin=run.pcap)
+    result = command(
+        "replay", "-", "--model", model, "--state", tmp_path / "state", "--report", tmp_path / "a.html", stdin=run.pcap
+    )
+    assert run.attacker in (tmp_path / "a.html").read_text()
     assert f"routing     RPL node {run.attacker} claims a rank" in result.stdout
     stored = json_lines(command("alerts", "--state", tmp_path / "state", "--kind", "routing", "--json").stdout)
     assert {alert["src_ip"] for alert in stored} == {run.attacker}

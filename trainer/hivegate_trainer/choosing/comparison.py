@@ -13,6 +13,7 @@ from hivegate_trainer.choosing.catalogue import MODELS
 from hivegate_trainer.choosing.folds import folds_of
 from hivegate_trainer.choosing.preparation import Preparation
 from hivegate_trainer.choosing.trial import Fold, try_model
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.metrics import Figures, mean
 from hivegate_trainer.report import spread
 from hivegate_trainer.tables import Table
@@ -43,6 +44,7 @@ class Comparison:
                 progress(sum(map(len, trials.values())))
         return ranked({name: summary(made) for name, made in trials.items()})
 
+    @accelerated()
     def save(self, name: str, folder: Path, figures: Figures) -> Bundle:
         """Train a model on all the rows."""
         rows = np.arange(len(self.table))

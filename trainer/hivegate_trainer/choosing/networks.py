@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -59,6 +60,14 @@ def autoencoder(task: Task) -> Trained:
         errors = whole.forward(batch.inputs, Mode(rng)) - batch.inputs
         optimiser.step(whole.backward(errors / len(errors)), _RATE / 4)
     return _fitted([*whole.layers[:2], *dense_network((16, 32, task.classes), rng).layers], task, 30, rng)
+
+
+@cache
+def warm_up() -> None:
+    """Load the compiled code, so that no model's training time includes that. Call it within `accelerated`."""
+    rng, rows = np.random.default_rng(0), np.ones((2, 2), np.float32)
+    network = Network([Steps(1, 1), Lstm.random(1, 2, rng), *dense_network((2, 2, 2), rng).layers])
+    fit(network, shuffled_batches(rows, np.arange(2), np.ones(2), 2, rng), steps=1, rng=rng)
 
 
 def centre(network: Network, sample: Floats) -> None:

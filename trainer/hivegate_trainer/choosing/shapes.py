@@ -18,6 +18,7 @@ from hivegate_trainer.choosing.task import Task
 from hivegate_trainer.choosing.trial import Fold, trial
 from hivegate_trainer.errors import DataError
 from hivegate_trainer.export.blend import as_onnx
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.metrics import Figures, mean, measure
 from hivegate_trainer.report import Grid, cell
 from hivegate_trainer.tables import Table, split
@@ -41,6 +42,7 @@ def usable_devices(table: Table, max_rows: int) -> tuple[dict[str, Table], list[
     return tables, notes
 
 
+@accelerated()
 def compare_shapes(table: Table, seed: int) -> dict[str, Figures]:
     """For each of METHODS. The searches judge a shape on a quarter of the training rows. Times are the processor's."""
     ((training, test),) = folds_of(table, 1, seed, by_time=is_timed(table))

@@ -14,8 +14,10 @@ from hivegate_models.scaling import Scaling
 from hivegate_models.scoring import TableScorer
 from hivegate_trainer.choosing.catalogue import MODELS
 from hivegate_trainer.choosing.cost import cost_of
+from hivegate_trainer.choosing.networks import warm_up
 from hivegate_trainer.choosing.preparation import Preparation
 from hivegate_trainer.choosing.task import Task, Trained
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.metrics import Figures, measure
 from hivegate_trainer.saving import save_table_bundle
 from hivegate_trainer.tables import Rows, Table, unseen
@@ -52,8 +54,10 @@ class Fold(NamedTuple):
         )
 
 
+@accelerated()
 def try_model(name: str, fold: Fold, *, with_cost: bool) -> Figures:
     """The figures of `trial`, or `error` alone. This is the boundary at which one model's failure stops."""
+    warm_up()
     try:
         started = time.process_time()
         trained = MODELS[name](fold.task)
