@@ -17,5 +17,5 @@ rate: 0.003
 rules:
   - fedavg
   - median
-  - {rule: fedavg+, settings: {sigma: 1, delta: 1}}
+  - {rule: fedavg+, settings: {sigma: 1, delta: 100}}
   - {rule: median+, settings: {sigma: 1, delta: 0.1}}
