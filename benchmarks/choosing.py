@@ -7,7 +7,6 @@ choosing.py search              DAHLIA beside the genetic search, on tables that
 """
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -22,8 +21,9 @@ from sklearn.metrics import f1_score
 
 from hivegate_trainer.choosing.folds import folds_of, usable
 from hivegate_trainer.tables import Reading, read_tables
+from scoring import data_folder
 
-TABLES = Path(os.environ["HIVEGATE_DATA"], "tables")
+TABLES = data_folder() / "tables"
 NETFLOW_COLUMNS = ("L7_PROTO", "MIN_TTL", "MAX_TTL")
 MODELS = "decision-tree,random-forest,extra-trees,adaboost,xgboost,lightgbm,catboost,mlp,hybrid"
 SEED = 42
