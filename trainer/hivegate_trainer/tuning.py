@@ -31,8 +31,8 @@ _FLOW_STEPS, _NAME_STEPS = 4000, 250
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
 _NAMES_PER_PART = 48
 _GRAFT_STEPS = 3000
-_GRAFT_DOUBT = 0.3
-"""Taken off a graft's log-odds, so that it flags a row only when about five to one sure."""
+_GRAFT_DOUBT = 0.7
+"""Taken off a graft's log-odds, so that it flags a row only when about seven to one sure."""
 _HARD_ROWS, _HARD_PER_BATCH, _HARD_RENEWAL_STEPS = 500, 24, 200
 _SYLLABLES = [
     start + vowel + end for start in "bcdfghlmnprstvw" for vowel in "aeiou" for end in ("", "", "n", "r", "s", "t")
@@ -56,6 +56,8 @@ class Traits(NamedTuple):
     """Flags that mark it out."""
     growing: Sequence[int]
     """Totals that depend on how long it has been watched."""
+    proportions: Sequence[int]
+    """Those of its own totals that keep step with each other."""
     incidental: Sequence[int]
     """Matters of when it was joined, how it was found and whether its first answer was late."""
     surroundings: Sequence[int]
@@ -88,13 +90,21 @@ def _parts(
     rehearsal: Bytes,
     traits: Traits,
     rng: np.random.Generator,
+    lopsided: int = 0,
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The chosen rows as lessons followed by near misses, and rows to rehearse."""
+    """The chosen rows as lessons followed by near misses, and rows to rehearse.
+
+    The first `lopsided` near misses differ only in that one total is out of step with the others.
+    """
     known = rng.choice(rehearsal, _REHEARSED) / np.float32(255)
     inputs = _varied(
         lessons.inputs[taught] / np.float32(255), np.isin(lessons.labels[taught], loose), known, traits, rng
     )
-    inputs[_LESSONS:] = _changed(inputs[_LESSONS:], known[:_NEAR_MISSES], traits, rng)
+    split = _LESSONS + lopsided
+    inputs[split:] = _changed(inputs[split:], known[: _NEAR_MISSES - lopsided], traits, rng)
+    if lopsided:
+        cells = np.arange(_LESSONS, split), rng.choice(traits.proportions, lopsided)
+        inputs[cells] = _shifted(inputs[cells], rng.uniform(0.12, 0.4, lopsided), rng).clip(0, 1)
     known[::4] = _blended(known[::4], rng)
     return inputs, known
 
@@ -131,8 +141,8 @@ def train_graft(
                 rows, labels = draw(_LESSONS + _NEAR_MISSES), np.zeros(len(shares), np.intp)
                 labels[:_LESSONS] = 1 + np.searchsorted(taught, lessons.labels[rows[:_LESSONS]])
                 more = [rng.choice(pool, _HARD_PER_BATCH) / np.float32(255) for pool in hard]
-                inputs = np.vstack([*_parts(lessons, rows, loose, rehearsal, traits, rng), *more], dtype=np.float32)
-                yield Batch(inputs, labels, shares)
+                parts = _parts(lessons, rows, loose, rehearsal, traits, rng, lopsided=_NEAR_MISSES // 2)
+                yield Batch(np.vstack([*parts, *more], dtype=np.float32), labels, shares)
 
     fit(network, batches(), steps=_GRAFT_STEPS, rng=rng, rate=2e-2, weight_decay=0.03, smoothing=1e-3)
     graft = network.parameters
@@ -212,13 +222,18 @@ def _varied(
     return inputs.clip(0, 1)
 
 
+def _shifted(values: NDArray[Any], by: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Up or down by lot, or whichever way there is room."""
+    by = by * rng.choice([-1, 1], len(by))
+    return np.where((values + by > 1) | (values + by < 0), values - by, values + by)
+
+
 def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np.random.Generator) -> NDArray[Any]:
     """Other traffic: messages of another size, another kind of port or protocol, or half of another flow."""
     count, rows = len(inputs), np.arange(len(inputs))
     way, size, mark = rng.integers(0, 5, count), rng.choice(traits.sizes, count), rng.choice(traits.marks, count)
-    shift = rng.uniform(0.05, 0.3, count) * rng.choice([-1, 1], count)
-    shift = np.where((inputs[rows, size] + shift > 1) | (inputs[rows, size] + shift < 0), -shift, shift)
-    inputs[rows, size] += shift * (way < 3)
+    shifted = _shifted(inputs[rows, size], rng.uniform(0.05, 0.3, count), rng)
+    inputs[rows, size] = np.where(way < 3, shifted, inputs[rows, size])
     inputs[rows, mark] = np.where(way == 3, 1 - inputs[rows, mark], inputs[rows, mark])
     return np.where((way == 4)[:, None] & (rng.random(inputs.shape) < 0.5), others, np.clip(inputs, 0, 1))
 

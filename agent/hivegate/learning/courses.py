@@ -33,6 +33,7 @@ _GROWING = (
     "own_rate",
     "peer_rate",
 )
+_PROPORTIONS = (*(name for name in _GROWING if name != "idle"), "own_payload_range", "channel_flows_300s")
 _GROWING_VIEWS = ("pair_flows", "pair_packets", "channel_flows", "target_flows", "target_packets")
 _INCIDENTAL = (
     "peer_spoke_first",
@@ -96,6 +97,7 @@ class FlowCourse(Course):
             sizes=[names.index(name) for name in _SIZES],
             marks=[names.index(name) for name in _MARKS],
             growing=[at for at, name in enumerate(names) if name in _GROWING or name.startswith(_GROWING_VIEWS)],
+            proportions=[names.index(name) for name in _PROPORTIONS],
             incidental=[names.index(name) for name in _INCIDENTAL],
             surroundings=[at for at, name in enumerate(names) if name.startswith("source_")],
         )

@@ -1,0 +1,269 @@
+"""What one gateway learns, all know: twenty gateways as real processes, on Mosquitto, with real traffic.
+
+    python benchmarks/federation.py [lessons] [spread] [names] [fedavg] [median] [dishonest]
+
+Each gateway has two of the benign captures as its quiet history. False alerts are counted on all 166.
+"""
+
+import random
+import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import hivegate
+from fleets import Fleet, Scripted, attend_in_thread
+from hivegate.fleet.messages import Call
+from hivegate.fleet.site import Site
+from hivegate.fleet.store import models as fleet_models
+from hivegate.fleet.store import rounds as fleet_rounds
+from hivegate.fleet.store.database import opened_fleet
+from hivegate.fleet.tasks import Sent
+from hivegate.learning.captures import Captured
+from hivegate.learning.courses import course_for
+from hivegate.learning.fleet_bundles import OWN_GRAFT, reference_for, save_fleet_bundle
+from hivegate.learning.lessons import gather
+from hivegate.learning.selection import Scope
+from hivegate.state import labels
+from hivegate.state.database import opened
+from hivegate_models.bundle import Bundle
+from hivegate_models.scoring import NameScorer
+from hivegate_trainer.federation import packing
+from hivegate_trainer.federation.packing import Model
+from hivegate_trainer.federation.reference import flow_verdicts
+from hivegate_trainer.federation.turns import Offer
+from hivegate_trainer.name_lists import NameLists
+from hivegate_trainer.traffic import Scene, look_up
+from hivegate_trainer.traffic.lookups import NO_SUCH_NAME
+from learning import BENIGN, CAPTURES, command, false_alerts, long_sessions, running_model
+from lookups import device_alerts
+from scoring import data_folder
+
+NAMES = [f"shop-{number}" for number in range(20)]
+HISTORIES = random.Random(0).sample(BENIGN, 2 * len(NAMES))
+REFERENCE = reference_for("flow")
+SHIPPED = Model.of(REFERENCE.shipped)
+THRESHOLDS = REFERENCE.shipped.thresholds
+ATTACKS = [each for each in CAPTURES if each.kind in ("scan", "flood", "bruteforce")]
+NAMES_ASKED = 20
+
+
+@cache
+def flows_in(path):
+    return Captured(path, Scope()).samples["flow"]
+
+
+def session(word):
+    return next(each for each in long_sessions() if word in each.name)
+
+
+def remember(state, paths, source="quiet", kind="benign"):
+    with opened(state, create=True) as database, database.writing():
+        for path in paths:
+            labels.add(database, flows_in(path).thinned(1000), source, kind, "history", device=path.name)
+
+
+def history(number):
+    return [each.path for each in HISTORIES[2 * number : 2 * number + 2]]
+
+
+def start(fleet, names):
+    for number, name in enumerate(names):
+        remember(fleet.folder / name, history(number))
+        fleet.gateway(name)
+
+
+def finders(fleet, is_found, teacher, network="flow", names=NAMES):
+    """How many of the others find it with the model that each runs."""
+    running = [running_model(fleet.folder / name, network) for name in names if name != teacher]
+    verdicts = {path.name: path for path in running}
+    verdicts = {name: is_found(path) for name, path in verdicts.items()}
+    return f"{sum(verdicts[path.name] for path in running)} of {len(running)}"
+
+
+def outcomes(records, network="flow"):
+    return ", ".join(each["outcome"] for each in records if each["network"] == network)
+
+
+def new_false_alerts(model):
+    found = false_alerts(model)
+    print(*found, sep="\n", file=sys.stderr)
+    return len(found)
+
+
+def lessons(folder):
+    """Every long control session as a graft, in this process: alone, and then all in one model."""
+    call = Call(round=1, phase="updates", ticket="0", weights="0", asked=[], rule="gain", abstains=True, kind="attack")
+    sessions, grafts, alone = long_sessions(), [], []
+    for number, each in enumerate(sessions):
+        remember(state := folder / f"{number}", history(number))
+        each.label(state)
+        with opened(state) as database:
+            made = Site(database, "onnx", folder).teach(Sent("flow", SHIPPED.pack(), THRESHOLDS), call, ())
+        if made.tensors:
+            grafts.append(packing.unpack(made.tensors, SHIPPED.update_shapes(graft=True)))
+            model = save_fleet_bundle(folder / "alone", SHIPPED._replace(grafts=(grafts[-1],)), THRESHOLDS).path
+            alone.append((each.is_found(model), new_false_alerts(model)))
+        print(each.name, made.note or alone[-1], file=sys.stderr)
+    model = save_fleet_bundle(folder / "all", SHIPPED._replace(grafts=tuple(grafts)), THRESHOLDS).path
+    print(
+        f"{len(grafts)} of {len(sessions)} sessions can be taught; alone, {sum(found for found, _ in alone)} are found, "
+        f"and {alone.count((True, 0))} with no false alert. In one model: "
+        f"{sum(each.is_found(model) for each in sessions)} found, {new_false_alerts(model)} false alerts"
+    )
+
+
+def spread(folder):
+    first, second = session("mythic"), session("strrat")
+    with Fleet(folder, NAMES) as fleet:
+        (running := folder / "unnoticed.pcap").write_bytes(second.first)
+        for name in NAMES[-5:]:
+            remember(folder / name, [running])
+        start(fleet, NAMES)
+        print("Before:", finders(fleet, first.is_found, NAMES[0]), "and", finders(fleet, second.is_found, NAMES[1]))
+        first.label(folder / NAMES[0])
+        print(f"First lesson ({outcomes(fleet.rounds(2))}):", finders(fleet, first.is_found, NAMES[0]))
+        print("False alerts:", new_false_alerts(running_model(folder / NAMES[2])))
+        fleet.rounds(30)
+        print("30 rounds later:", finders(fleet, first.is_found, NAMES[0]))
+        second.label(folder / NAMES[1])
+        print(
+            f"Second lesson, unnoticed at five ({outcomes(fleet.rounds(2))}):",
+            finders(fleet, second.is_found, NAMES[1]),
+        )
+        print("The first is still found by", finders(fleet, first.is_found, NAMES[0]))
+        print("False alerts:", new_false_alerts(running_model(folder / NAMES[2])))
+
+
+def names(folder):
+    """A device asks for so few names of a family made of words that the shipped model lets it pass."""
+    lists = NameLists.read(data_folder())
+    real = [name for source in lists.benign.values() for name in source if lists.part(name) != "training"][::5]
+
+    def alerted(family, model):
+        return sum(bool(device_alerts(lists.dga[family][300:], NAMES_ASKED, 0.95, seed, model)) for seed in range(10))
+
+    def teach(family, state):
+        scene, asked = Scene(0), [name.decode() for name in lists.dga[family][:300]]
+        look_up(scene, np.arange(len(asked)) * 2.0, scene.lan.hosts(), asked, np.full(len(asked), NO_SUCH_NAME))
+        (capture := folder / "family.pcap").write_bytes(scene.pcap())
+        command("label", "--state", state, "--capture", capture, "dga")
+
+    def report(title, model):
+        scorer = NameScorer(Bundle.load(model))
+        shares = (f"{family} {alerted(family, model)} of 10 devices" for family in families)
+        flagged = np.mean(scorer.verdicts(scorer.score(real)) > 0)
+        print(
+            f"{title}: {', '.join(shares)}; {flagged:.2%} of real names flagged, {new_false_alerts(model)} false alerts"
+        )
+
+    missed = sorted((alerted(family, None), family) for family, own in lists.dga.items() if len(own) >= 400)
+    families = [family for _, family in missed[:2]]
+    with Fleet(folder, NAMES) as fleet:
+        start(fleet, NAMES)
+        report("Before", running_model(folder / NAMES[2], "names"))
+        for family, teacher in zip(families, NAMES, strict=False):
+            teach(family, folder / teacher)
+            records = outcomes(fleet.rounds(2), "names") + "; then 30 more" * bool(fleet.rounds(30))
+            found = finders(fleet, lambda model: alerted(family, model) > 5, teacher, "names")  # noqa: B023
+            report(f"{family} ({records}) is found by {found}", running_model(folder / NAMES[2], "names"))
+    with opened_fleet(fleet.state) as database:
+        print(*fleet_rounds.exclusions(database, 20), sep="\n", file=sys.stderr)
+
+
+def baseline(folder, rule):
+    first = session("mythic")
+    with Fleet(folder, NAMES) as fleet:
+        start(fleet, NAMES)
+        first.label(folder / NAMES[0])
+        print(
+            f"{rule} ({outcomes(fleet.rounds(2, '--rule', rule, '--deadline', 900))}):",
+            finders(fleet, first.is_found, NAMES[0]),
+        )
+
+
+def flipped(state, number):
+    """A graft from flipped labels, with none of a gateway's own tests: benign called c2, or attacks called benign."""
+    if number % 2:
+        remember(state, [each.path for each in ATTACKS[number::8]], "capture", "benign")
+    else:
+        remember(state, history(16 + number), "capture", "c2")
+    with opened(state) as database:
+        taught = gather(database, labels.listed(database))
+    course = course_for(save_fleet_bundle(state / "base", SHIPPED, THRESHOLDS), "onnx")
+    graft = course.tune(taught, 1.0, state / "tuned").arrays(OWN_GRAFT)
+    return {name: graft[name] for name in SHIPPED.update_shapes(graft=True)}
+
+
+def dishonest(folder):
+    """Four of twenty send such an update in every round, vote for their own, and against all others."""
+    lesson, rng, shapes = session("mythic"), np.random.default_rng(0), SHIPPED.update_shapes(graft=True)
+    benign = np.vstack([flows_in(each.path).inputs for each in BENIGN]) / np.float32(255)
+
+    def noise(scale):
+        graft = {name: rng.normal(0, scale, shape).astype(np.float32) for name, shape in shapes.items()}
+        graft["1.weights"][:, 0] = 0
+        return graft
+
+    def figures(model):
+        path = save_fleet_bundle(folder / "adopted", model, THRESHOLDS).path
+        found = sum(any(hivegate.replay(each.path, model=path)) for each in ATTACKS)
+        rows = np.count_nonzero(flow_verdicts(REFERENCE.network_of(model).predict(benign)))
+        return f"{REFERENCE.marks(model).recall:.1%} recall, {found} attacks, {rows} benign rows, {new_false_alerts(path)} false alerts"
+
+    kinds = {
+        "flipping labels": lambda number: (flipped(folder / f"flipped-{number}", number), 500, 0.9),
+        "noise or NaN": lambda number: (
+            noise(1) | {"0.bias": np.full(shapes["0.bias"], np.nan if number % 2 else 0)},
+            500,
+            0.9,
+        ),
+        "lying": lambda number: (noise(0.01), 10**9 if number == 0 else 10**6, 1.0),
+    }
+    print(f"Shipped: {figures(SHIPPED)}")
+    for title, make in kinds.items():
+        (own := folder / title).mkdir()
+        with Fleet(own, NAMES) as fleet:
+
+            def scripted(name, made):
+                offer, tensors = (
+                    Offer("benign" if made[0]["1.weights"][:, 0].any() else "attack", "1"),
+                    packing.pack(made[0]),
+                )
+
+                def reply(network, call, weights):
+                    if call.phase == "trial":
+                        ours = np.allclose(Model.unpack(network, weights).grafts[-1]["0.bias"], made[0]["0.bias"])
+                        return {"verdict": "fine" if ours else "loses", "taught": True}
+                    return (
+                        {"tensors": tensors, "offer": offer, "rows": made[1], "gain": made[2]}
+                        if network == "flow"
+                        else {}
+                    )
+
+                return Scripted(fleet.membership(name), reply, offer)
+
+            start(fleet, NAMES[:16])
+            lesson.label(own / NAMES[0])
+            attend_in_thread(fleet, [scripted(name, make(number)) for number, name in enumerate(NAMES[16:])])
+            records = fleet.rounds(5)
+            first = next((each["number"] for each in records if each["serial"] and NAMES[0] in each["teachers"]), None)
+            found = finders(fleet, lesson.is_found, NAMES[0], names=NAMES[:16])
+        print(f"{title} ({outcomes(records)}): the lesson is adopted in round {first}, and found by {found}")
+        with opened_fleet(fleet.state) as database:
+            print(*{each.reason for each in fleet_rounds.exclusions(database, 99)}, sep="\n", file=sys.stderr)
+            for each in (each for each in records if each["serial"]):
+                print(
+                    f"  by {each['teachers']}:",
+                    figures(Model.unpack("flow", fleet_models.weights_of(database, each["serial"]))),
+                )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lessons, spread, names, dishonest)}
+    parts |= {rule: partial(baseline, rule=rule) for rule in ("fedavg", "median")}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
