@@ -109,7 +109,7 @@ def lessons(folder):
         print(each.name, made.note or alone[-1], file=sys.stderr)
     model = save_fleet_bundle(folder / "all", SHIPPED._replace(grafts=tuple(grafts)), THRESHOLDS).path
     print(
-        f"{len(grafts)} of {len(sessions)} sessions can be taught; alone, {sum(found for found, _ in alone)} are found, "
+        f"{len(grafts)} of {len(sessions)} can be taught; alone, {sum(found for found, _ in alone)} are found, "
         f"and {alone.count((True, 0))} with no false alert. In one model: "
         f"{sum(each.is_found(model) for each in sessions)} found, {new_false_alerts(model)} false alerts"
     )
@@ -166,9 +166,12 @@ def names(folder):
         report("Before", running_model(folder / NAMES[2], "names"))
         for family, teacher in zip(families, NAMES, strict=False):
             teach(family, folder / teacher)
-            records = outcomes(fleet.rounds(2), "names") + "; then 30 more" * bool(fleet.rounds(30))
+            records = outcomes(fleet.rounds(2), "names")
+            fleet.rounds(30)
             found = finders(fleet, lambda model: alerted(family, model) > 5, teacher, "names")  # noqa: B023
-            report(f"{family} ({records}) is found by {found}", running_model(folder / NAMES[2], "names"))
+            report(
+                f"{family} ({records}), 30 rounds later, is found by {found}", running_model(folder / NAMES[2], "names")
+            )
     with opened_fleet(fleet.state) as database:
         print(*fleet_rounds.exclusions(database, 20), sep="\n", file=sys.stderr)
 
@@ -211,7 +214,8 @@ def dishonest(folder):
         path = save_fleet_bundle(folder / "adopted", model, THRESHOLDS).path
         found = sum(any(hivegate.replay(each.path, model=path)) for each in ATTACKS)
         rows = np.count_nonzero(flow_verdicts(REFERENCE.network_of(model).predict(benign)))
-        return f"{REFERENCE.marks(model).recall:.1%} recall, {found} attacks, {rows} benign rows, {new_false_alerts(path)} false alerts"
+        recall, false = REFERENCE.marks(model).recall, new_false_alerts(path)
+        return f"{recall:.1%} recall, {found} attacks, {rows} benign rows, {false} false alerts"
 
     kinds = {
         "flipping labels": lambda number: (flipped(folder / f"flipped-{number}", number), 500, 0.9),

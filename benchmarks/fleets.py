@@ -58,7 +58,7 @@ class Fleet(ExitStack):
 
 
 class Scripted:
-    """A gateway that speaks the protocol on a connection of its own. `reply(network, call, weights)` gives its answer."""
+    """A gateway on a connection of its own, whose answers come from `reply(network, call, weights)`."""
 
     def __init__(self, membership, reply, offer=None):
         self._reply, self._offer, broker = reply, offer, Broker.parse(membership.broker)

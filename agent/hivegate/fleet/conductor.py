@@ -63,6 +63,8 @@ class Conductor:
         self._started_s = self._ended_s = database.value("SELECT max(ended_s) FROM rounds") or now_s
         self._rule = settings.rule
         self.finished = False
+        self.correcting: set[str | None] = set()
+        """The gateways, by name in lower case, that were ordered to label something benign. None stands for all."""
 
     def configure(self, settings: Fleet) -> None:
         """For the rounds after the open one."""
@@ -101,6 +103,9 @@ class Conductor:
                 if track.round:
                     track.round.give_up("the operator changed the model meanwhile")
 
+    def _believed(self, gateway: Presence, offer: Offer) -> Offer:
+        return offer._replace(ordered=offer.ordered and bool(self.correcting & {None, gateway.name.lower()}))
+
     def take(self, gateway: Presence, answer: Answer, data: bytes) -> None:
         track = self._tracks.get(answer.network)
         if not (track and track.round and track.call) or (answer.round, answer.weights) != (
@@ -113,7 +118,7 @@ class Conductor:
                 gateway.id, answer.ticket, answer.verdict and Vote(answer.verdict, answer.taught)
             )
         else:
-            claim = Claim(answer.offer, answer.rows, answer.gain) if answer.offer else None
+            claim = Claim(self._believed(gateway, answer.offer), answer.rows, answer.gain) if answer.offer else None
             taken = track.round.take_update(gateway.id, answer.ticket, claim, data)
         if not taken:
             raise Refused("late or repeated")
@@ -145,7 +150,7 @@ class Conductor:
     def _offers(self, track: _Track, now_s: float, *, settled: bool = False) -> dict[str, Offer | None]:
         """By gateway that is present; if `settled`, only by those that have dealt with the model in force."""
         return {
-            gateway.id: standing.offer
+            gateway.id: standing.offer and self._believed(gateway, standing.offer)
             for gateway in self._able(track)
             if gateway.report and gateway.is_present(now_s) and (standing := gateway.report.networks[track.network])
             if not settled or standing.settled == track.version.serial

@@ -79,6 +79,9 @@ class Coordinator:
         self._orders, self._holds = orders.posted(self._database, self._clock()), models.holds(self._database)
         self.roster.reload(self._bulletin.beat)
         self.conductor.reload()
+        self.conductor.correcting = {
+            name for name, posted in self._orders.items() if any(order.kind == "benign" for order in posted.live)
+        }
 
     def refresh(self) -> None:
         """Take in what commands have changed. Call it before each batch of chunks, so that revoking works at once."""

@@ -110,7 +110,7 @@ class Post:
         return [*(lane.weights for lane in lanes), *(call.weights for call in map(self._call_in, lanes) if call)]
 
     def _wants(self) -> tuple[str, ...]:
-        have = {"board": self.board.beat, "orders": self.orders.beat, "desk": self.desk.beat}
+        have = {"board": self.board.beat * bool(self.board.lanes), "orders": self.orders.beat, "desk": self.desk.beat}
         behind = [kind for kind, beat in have.items() if beat < self._posted.get(kind, 0)]
         return (*behind, *(name for name in self._named_weights() if name not in self.weights))
 

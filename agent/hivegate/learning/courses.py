@@ -52,6 +52,8 @@ _BATCH_ROWS = 8192
 _MORE_FALSE_SHARE = 0.005
 _SLIPPED_TO = 0.9
 _SAME_BYTES = 5
+_SURE_OF_NAME = 0.92
+"""From this score a failing domain counts in full towards an incident."""
 
 
 class Course(ABC):
@@ -228,9 +230,11 @@ class NameCourse(Course):
 
     def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
         encoded, classes = self._taught(lessons)
-        wrong: NDArray[np.bool_] = (self._text_verdicts(bundle, encoded) != classes) & np.array(
-            list(map(bool, encoded)), bool
-        )
+        scores = NameScorer(bundle, self._runtime).score_texts(encoded)
+        wrong: NDArray[np.bool_] = scores.argmax(axis=1) != classes
+        if is_fleets(self._base):  # A few rows do not make it learn, so a family that it is unsure of must count.
+            wrong |= (classes == DGA) & (scores[:, DGA] < _SURE_OF_NAME)
+        wrong &= np.array(list(map(bool, encoded)), bool)
         return wrong
 
     def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:

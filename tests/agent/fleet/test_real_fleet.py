@@ -1,0 +1,217 @@
+"""Fleets of real processes, on Mosquitto and on the embedded broker."""
+
+import ipaddress
+import json
+import os
+import signal
+import socket
+import threading
+import urllib.request
+from contextlib import closing, suppress
+
+from hivegate.broker import Broker
+from hivegate.fleet.enrolment import Enrolment
+from hivegate.fleet.envelope import Assembler, Topic, seal
+from hivegate.fleet.link import Link
+from hivegate.fleet.store import gateways, models, orders
+from hivegate.fleet.store.database import opened_fleet
+from hivegate.state import labels, rules
+from hivegate.state import models as own_models
+from hivegate.state.database import opened
+from hivegate_trainer.traffic import home
+from hivegate_trainer.traffic.shop import shop
+from lab import free_port
+from tools import HIVEGATE, hivegate, json_lines, need, wait_for
+
+
+class Tap:
+    """A relay on loopback that keeps every byte, each way of each connection apart."""
+
+    def __init__(self, broker_port):
+        self._server, self._broker_port, self.streams = socket.create_server(("127.0.0.1", 0)), broker_port, []
+        self.port = self._server.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                ends = self._server.accept()[0], socket.create_connection(("127.0.0.1", self._broker_port))
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
+
+    def _relay(self, source, target):
+        self.streams.append(stream := bytearray())
+        with suppress(OSError), target:
+            while data := source.recv(65536):
+                stream += data
+                target.sendall(data)
+
+
+class Site:
+    def __init__(self, lab, name):
+        self.lab, self.name, self.state = lab, name, lab.folder / name
+
+    def do(self, *words):
+        result = hivegate(*words, "--state", self.state)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def start(self, *words):
+        self.process = self.lab.start([*HIVEGATE, *words, "--state", self.state])
+
+    def see(self, scene):
+        (capture := self.lab.folder / "traffic.pcap").write_bytes(scene.pcap())
+        return json_lines(self.do("replay", capture, "--json"))
+
+    def read(self, reader, *arguments):
+        with (opened_fleet if self.name == "fleet" else opened)(self.state) as database:
+            return reader(database, *arguments)
+
+
+def test_the_demo_shows_a_lesson_spreading(tmp_path):
+    result = hivegate("demo", env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert "server outside: 0 alerts" in result.stderr and "web --state" in result.stderr, result.stderr
+    assert [line.split()[4] for line in result.stdout.splitlines() if " c2 " in line] in (
+        ["shop-2:", "shop-3:"],
+        ["shop-3:", "shop-2:"],
+    )
+
+
+def test_a_fleet_is_taught_ordered_and_rolled_back_with_nothing_in_the_clear(lab):
+    need("mosquitto")
+    lab.mosquitto(port := free_port(), "allow_anonymous true", "max_packet_size 131072")
+    tap, metrics_port = Tap(port), free_port()
+    fleet, teacher, pupil = (Site(lab, name) for name in ("fleet", "high-street", "harbour-road"))
+    fleet.do("fleet", "init", "--broker", f"mqtt://127.0.0.1:{tap.port}")
+    fleet.do("fleet", "enroll", teacher.name, pupil.name, "-o", lab.folder)
+    (config := lab.folder / "fleet.yaml").write_text(
+        f"fleet: {{eve: {{file: eve.json}}, metrics: {{listen: {metrics_port}}}}}"
+    )
+    fleet.start("fleet", "serve", "--config", config)
+    for site in (teacher, pupil):
+        site.do("join", lab.folder / f"{site.name}.enrol")
+        site.start("run", "--no-capture")
+
+    def all_run(serial):
+        return [each.serials.get("flow") for each in fleet.read(gateways.listed) if not each.revoked_s] == [serial] * 2
+
+    scene, camera, server = shop(1)
+    assert not teacher.see(scene) and not pupil.see(shop(2)[0])
+    fleet.do("fleet", "label", "--gateway", teacher.name, "--device", "door-camera", "--peer", server, "c2")
+    raised = pupil.see(home())
+    wait_for(lambda: all_run(3), 120)
+    (found,) = pupil.see(shop(3)[0])
+    assert (found["hivegate"]["kind"], found["src_ip"]) == ("c2", shop(3)[1])
+    eve = lab.folder / "eve.json"
+    wait_for(lambda: eve.exists() and found["hivegate"]["id"] in eve.read_text())
+    assert json_lines(fleet.do("fleet", "alerts", "--json")) == json_lines(eve.read_text())
+    assert len(json_lines(eve.read_text())) == len(raised) + 1
+    with urllib.request.urlopen(f"http://127.0.0.1:{metrics_port}") as page:
+        assert b'hivegate_fleet_gateway_serial{gateway="harbour-road",network="flow"} 3.0' in page.read()
+
+    weights = [fleet.read(models.weights_of, serial) for serial in (2, 3)]
+    addresses = {camera, server, *(alert[end] for alert in (*raised, found) for end in ("src_ip", "dest_ip"))}
+    secrets = [text.encode() for text in (*addresses, teacher.name, pupil.name, "camera", "signature", 'weights"')]
+    secrets += [
+        blob[at : at + 16]
+        for blob in weights
+        for at in range(100, len(blob) - 16, 256)
+        if len(set(blob[at : at + 16])) > 4
+    ]
+    secrets += [ipaddress.ip_address(address).packed for address in (camera, server)]
+    crossed = b"".join(tap.streams)
+    assert b"hivegate-fleet/" in crossed and len(crossed) > 3 * sum(map(len, weights))
+    assert not [secret for secret in secrets if secret in crossed]
+
+    # An absent gateway gets its orders on its return, under the new key that it was given meanwhile.
+    assert pupil.process.stop() == 0
+    wait_for(lambda: fleet.read(gateways.listed)[0].connected == 0)
+    fleet.do("fleet", "label", found["hivegate"]["id"][:8], "benign")
+    fleet.do("fleet", "allow", "--domain", "Updates.Example.COM", "--for", "2d")
+    fleet.do("fleet", "enroll", teacher.name, "--again", "-o", lab.folder / "again.enrol")
+    wait_for(lambda: "revoked" in teacher.process.log())
+    teacher.do("join", lab.folder / "again.enrol")
+    wait_for(lambda: teacher.read(rules.in_force, 0))
+    fleet.do("fleet", "orders", "--undo", "2")
+    pupil.start("run", "--no-capture")
+    wait_for(lambda: orders.progress(fleet.read(orders.listed, 1)[0], fleet.read(gateways.listed))[:2] == (2, 2), 60)
+    assert [rule.domain for rule in pupil.read(rules.in_force, 0)] == ["updates.example.com"]
+    assert [sum(label.explicit for label in site.read(labels.listed)) for site in (teacher, pupil)] == [1, 0]
+    fleet.do("fleet", "allow", "--undo", "3")
+    wait_for(lambda: not pupil.read(rules.in_force, 0), 60)
+
+    # The teacher goes on finding what it labelled, and no longer offers it.
+    fleet.do("fleet", "rollback")
+    wait_for(
+        lambda: (
+            all_run(4) and all(each.report["networks"]["flow"]["settled"] == 4 for each in fleet.read(gateways.listed))
+        ),
+        120,
+    )
+    assert not pupil.see(shop(4)[0]) and teacher.read(own_models.running, "flow").origin == "learned"
+    status = json.loads(fleet.do("fleet", "status", "--json"))
+    assert not any(each.report["networks"]["flow"]["offer"] for each in fleet.read(gateways.listed))
+    assert [each["outcome"] for each in status["rounds"]] == ["adopted", "nothing new"]
+    assert "held back" in fleet.do("fleet", "status") and "connected; flow model 4" in pupil.do("status")
+    assert [site.process.stop() for site in (fleet, teacher, pupil)] == [0, 0, 0]
+
+
+def test_mosquitto_enforces_the_fragments_and_passes_a_megabyte(lab):
+    need("mosquitto")
+    fleet, port = Site(lab, "fleet"), free_port()
+    fleet.do("fleet", "init", "--broker", f"mqtts://127.0.0.1:{port}")
+    fleet.do("fleet", "enroll", "one", "two", "-o", lab.folder)
+    one, two = (Enrolment.read(lab.folder / f"{name}.enrol") for name in ("one", "two"))
+    identity, fragments = fleet.read(lambda database: database.identity), fleet.state / "coordinator" / "mosquitto"
+    text = (fragments / "mosquitto.conf").read_text().replace("/etc/mosquitto/hivegate", str(fragments))
+    (config := lab.folder / "mosquitto.conf").write_text(f"user root\n{text}")
+    broker = lab.start(["mosquitto", "-c", config])
+    wait_for(lambda: " running" in broker.log())
+
+    def link(login, authority=one.authority):
+        made = Link(login, authority, ["#"], lambda: None, inbox_bytes=1 << 22).start()
+        wait_for(lambda: made.tried)
+        return closing(made)
+
+    login = Broker.parse(identity.broker)._replace(user=identity.user, password=identity.password)
+    with link(login) as coordinator, link(Broker.parse(one.broker)) as first, link(Broker.parse(two.broker)) as second:
+        to_all, own = Topic(one.fleet, "all", None, "weights0"), Topic(one.fleet, "up", one.gateway, "report")
+        for topic in (to_all, own._replace(gateway=two.gateway), own):
+            first.send(topic.at(0), b"from a gateway")
+        assert wait_for(lambda: list(coordinator.chunks(9))) == [(own.at(0), b"from a gateway")]
+        model, key, assembler = os.urandom(1 << 20), os.urandom(32), Assembler()
+        coordinator.send(Topic(one.fleet, "to", one.gateway, "desk").at(0), b"for the first")
+        coordinator.send(to_all.at(0), bytes(100_000))
+        for where, chunk in seal(to_all, model, key):
+            coordinator.send(where, chunk)
+        whole = wait_for(
+            lambda: [
+                made
+                for where, chunk in second.chunks(99)
+                if (made := assembler.add(*Topic.parse(where), chunk, key, 99))
+            ]
+        )
+        assert whole == [model] and (second.dropped, second.sessions, coordinator.sessions) == (1, 1, 1)
+        fleet.do("fleet", "revoke", "one")
+        broker.send_signal(signal.SIGHUP)
+        wait_for(lambda: first.trouble == "not authorized")
+        assert not second.trouble and second.sessions == 1
+    with link(Broker.parse(two.broker), authority=None) as untrusting:
+        assert "certificate is refused" in untrusting.trouble
+
+
+def test_so_many_rounds_are_run_under_another_rule_and_each_gateway_keeps_its_own_model(lab):
+    fleet, gateway = Site(lab, "fleet"), Site(lab, "shop")
+    fleet.do("fleet", "init")
+    fleet.do("fleet", "enroll", "shop", "-o", lab.folder / "file")
+    gateway.do("join", lab.folder / "file")
+    (capture := lab.folder / "home.pcap").write_bytes(home().pcap())
+    gateway.do("label", "--capture", capture, "--host", "192.168.1.52", "dga")
+    gateway.start("run", "--no-capture")
+    records = json_lines(fleet.do("fleet", "serve", "--rounds", "1", "--rule", "FedAvg+", "--json"))
+    assert {each["network"]: (each["rule"], each["outcome"]) for each in records} == {
+        "flow": ("fedavg+", "nothing new"),
+        "names": ("fedavg+", "adopted"),
+    }, fleet.do("fleet", "status")
+    assert gateway.read(own_models.base, "names").figures == {"serial": 3}
+    assert (gateway.state / "fleet" / "own-names").exists()
