@@ -39,6 +39,7 @@ from hivegate_trainer.tables import (
     unseen,
 )
 from hivegate_trainer.tables.layouts import RPL_WINDOWS
+from hivegate_trainer.tables.table import ModelColumns
 
 _CLASS_FIGURES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "fpr": "FPR", "mcc": "MCC", "auc": "AUC"}
 _CALIBRATION_ROWS = 20_000
@@ -85,6 +86,7 @@ def train(
         )
     trained = {
         "published": reading.published,
+        "label": reading.label,
         "layers": list(hidden),
         "epochs": epochs,
         "training_rows": len(training),
@@ -107,7 +109,8 @@ def evaluate(model: Path, paths: Sequence[Path], *, label: str | None, as_json: 
     bundle = Bundle.load(model)
     if not (columns := _columns(bundle)):
         raise InputError(f"{model} scores names, not tables; use `hivegate names --model {model}`")
-    table = _read(paths, Reading(label, keep=columns, published=bool(bundle.figures.get("published")), unlabelled=True))
+    trained_on = ModelColumns(columns, str(bundle.figures.get("label") or ""))
+    table = _read(paths, Reading(label, published=bool(bundle.figures.get("published")), model=trained_on))
     scores, cost = _scored(bundle, table, np.arange(len(table)))
     verdicts = dict(
         zip(bundle.classes, np.bincount(scores.argmax(axis=1), minlength=len(bundle.classes)).tolist(), strict=True)

@@ -1,4 +1,4 @@
-# The paper's whole grid, its 100 rounds and both of its central baselines. It takes days of processor time.
+# The paper's whole grid, its 100 rounds and both of its central baselines. Over a billion names are trained on.
 study: dga
 rounds: 100
 baselines: [central, all-at-once]

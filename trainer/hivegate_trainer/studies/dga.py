@@ -121,17 +121,19 @@ class Dga(FederatedStudy[DgaSettings]):
         test = rng.permutation(test)
         network, rounds = self.new_network(run, VOCABULARY, 2), self._rounds(run, training, rng)
         watched = names.examples(test[:_NAMES_TESTED_EACH_ROUND])
-        result: Json = {"rounds": []}
-        for line in self._training(run, network, rounds, result):
-            result["rounds"].append(line | {"auc": auc(watched.labels > 0, -network.predict(watched.inputs)[:, 0])})
+        lines = [
+            line | {"auc": auc(watched.labels > 0, -network.predict(watched.inputs)[:, 0])}
+            for line in self._training(run, network, rounds)
+        ]
+        result: Json = lines[-1] | self._tested(network, names, test) | {"rounds": lines}
         if run.get("pictured"):
             shown = test[_evenly(names.lists[test])]
             networks = {"before": self.new_network(run, VOCABULARY, 2), "after": network}
             result["picture"] = {when: _flattened(each, names.tokens[shown]) for when, each in networks.items()}
             result["picture"]["lists"] = names.lists[shown].tolist()
-        return result | {"bytes": result["rounds"][-1]["bytes"]} | self._tested(network, names, test)
+        return result
 
-    def _training(self, run: Json, network: Network, rounds: Iterator[list[Examples]], result: Json) -> Iterator[Json]:
+    def _training(self, run: Json, network: Network, rounds: Iterator[list[Examples]]) -> Iterator[Json]:
         """Yields each round's line while `network` holds that round's model."""
         if "rule" in run:
             federation = self.federation(run, network)
@@ -139,7 +141,6 @@ class Dga(FederatedStudy[DgaSettings]):
                 line = federation.play(clients, run["per_round"], resolve(run["choice"] or "random", CHOICES))
                 federation.shared()
                 yield line
-            result["epsilon"] = federation.epsilon()
             return
         rng, sent = training_rng(run), 0
         gathered = enumerate(map(Examples.pooled, rounds), 1)

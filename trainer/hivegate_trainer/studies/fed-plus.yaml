@@ -12,7 +12,7 @@ layers: [128, 128]
 rounds: 10
 epochs: 10
 batch: 512
-# The paper's 0.0001 suits its tables, which give four times the steps of the samples that most people hold.
+# The paper's 0.0001 suits its tables, which give six times the steps of a sample of 190,000 rows.
 rate: 0.003
 rules:
   - fedavg

@@ -110,7 +110,7 @@ class FedPlus(FederatedStudy[FedPlusSettings]):
             in_use = federation.personal if personal else lambda _: federation.shared()
             lines.append(line | self._validated(run, in_use, sites))
         tested = _tested(federation.personal, federation.shared, sites, personal=personal)
-        return tested | {"bytes": lines[-1]["bytes"], "epsilon": federation.epsilon(), "rounds": lines}
+        return tested | {"bytes": lines[-1]["bytes"], "epsilon": lines[-1]["epsilon"], "rounds": lines}
 
     def _validated(self, run: Json, model: Callable[[int], Network], sites: Sequence[_Site]) -> Json:
         scores = [_scores(model(number), site.validation) for number, site in enumerate(sites)]

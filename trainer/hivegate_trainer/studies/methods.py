@@ -32,6 +32,9 @@ def ties() -> Rule:
     return Rule(aggregate)
 
 
+_RULES = RULES | {"ties": ties}
+
+
 class Privacy(Section):
     unit: Literal["row", "device"]
     """What an observer of the updates cannot tell the presence of."""
@@ -56,6 +59,8 @@ class Method(Section):
     """The coordinator's step, as a multiple of the rule's."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0
     """The share of its last step that the coordinator takes again (Hsu et al., 2019)."""
+    opening: Annotated[int, Field(ge=1)] | None = None
+    """After so many rounds plain FedAvg takes over: what is quick at first may not settle."""
     privacy: Privacy | None = None
 
     @model_validator(mode="before")
@@ -68,6 +73,8 @@ class Method(Section):
     def _can_be_made(self) -> Self:
         if self.privacy and self.privacy.unit == "row" and self.balance:
             raise ValueError("`balance` repeats rows, which privacy for each row does not allow; remove one of them")
+        if self.rule.lower() in _RULES and any(isinstance(each, str) or each < 0 for each in self.settings.values()):
+            raise ValueError(f"the settings of {self.rule} are numbers from 0 up")
         try:
             made = self.make()
         except TypeError as error:
@@ -77,7 +84,7 @@ class Method(Section):
         return self
 
     def make(self) -> Rule:
-        rule: Rule = resolve(self.rule, RULES | {"ties": ties})(**self.settings)
+        rule: Rule = resolve(self.rule, _RULES)(**self.settings)
         return rule
 
 

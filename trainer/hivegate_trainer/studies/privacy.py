@@ -1,6 +1,7 @@
 """Differential privacy. Each client adds its own noise, so it holds under any rule, and against the coordinator."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def sampled_batches(inputs: NDArray[Any], labels: NDArray[Any], rows: int, rng: 
         yield Batch(inputs[chosen], labels[chosen], np.ones(len(chosen), np.float32))
 
 
+@cache
 def epsilon(privacy: Privacy, releases: int, chance: float) -> float:
     """For so many noisy releases, each of which held the protected unit with the given chance. By Renyi accounting."""
     import dp_accounting

@@ -22,6 +22,8 @@ from hivegate_trainer.training import DivergenceError, fit, shuffled_batches
 
 # A client reports the loss of its first and its last steps, this share of them each.
 _REPORTED_SHARE = 0.1
+# What a missing class counts as, so that its share has a logarithm.
+_ABSENT_ROWS = 1e-3
 
 
 class Examples(NamedTuple):
@@ -65,7 +67,7 @@ class Lesson(NamedTuple):
 class _Shares(Layer):
     """Adds the logarithm of a client's class shares to the logits (Menon et al., 2021; Zhang et al., 2022).
 
-    A class that the client lacks then costs it nothing, so it does not unlearn that class.
+    The shares then explain why the client sees little or nothing of a class, and the shared weights need not.
     """
 
     def __init__(self, offsets: Floats) -> None:
@@ -94,11 +96,14 @@ class Federation:
 
     def play(self, clients: Sequence[Examples], count: int | None = None, choice: Choice = at_random) -> Json:
         """One round with `count` of the clients, or all. Returns its line for `rounds.csv`."""
+        if self._rounds == self._method.opening:
+            self._method = Method(name=self._method.name, rule="fedavg", privacy=self._method.privacy)
+            self._rule, self._shares = self._method.make(), {}
         self._rounds += 1
         chosen = self._choose(len(clients), count, choice)
         self._calibrate(clients)
         self._advance([self._update(number, clients[number]) for number in chosen])
-        return {"round": self._rounds, "bytes": self._bytes}
+        return {"round": self._rounds, "bytes": self._bytes, "epsilon": self._epsilon()}
 
     def _advance(self, updates: Sequence[Update]) -> None:
         sent = [update for update in updates if update.gain > 0 or not self._rule.abstains]
@@ -120,7 +125,7 @@ class Federation:
         assign(self._network.parameters, self._own.get(number, self._centre))
         return Network([*self._network.layers, *self._shares.get(number, [])])
 
-    def epsilon(self) -> float | None:
+    def _epsilon(self) -> float | None:
         """The privacy that the least protected client has spent."""
         if self._method.privacy is None:
             return None
@@ -141,7 +146,7 @@ class Federation:
         """Against the shares of the whole federation, for which the global model is then right."""
         if self._method.calibrate:
             classes = self._network.predict(clients[0].inputs[:1]).shape[1]
-            counts = np.array([np.bincount(client.labels, minlength=classes) for client in clients]) + 1e-3
+            counts = np.array([np.bincount(client.labels, minlength=classes) for client in clients]) + _ABSENT_ROWS
             offsets = np.log(counts / counts.sum(axis=0)).astype(np.float32)
             self._shares = {number: [_Shares(each - each.max())] for number, each in enumerate(offsets)}
 

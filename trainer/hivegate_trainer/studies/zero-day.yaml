@@ -14,7 +14,7 @@ batch: 128
 rate: 0.003
 rules:
   - fedavg
-  - {name: calibrated-ties, rule: ties, calibrate: true, steady: true, stride: 1.1}
+  - {name: calibrated-ties, rule: ties, calibrate: true, steady: true, stride: 1.1, opening: 2}
 shapes: [
   [25], [50], [75], [100],
   [100, 25], [100, 50], [100, 75], [100, 100],

@@ -155,7 +155,7 @@ class ZeroDay(FederatedStudy[ZeroDaySettings]):
         for _ in range(settings.rounds):
             line = federation.play(trial.devices, settings.per_round, resolve(settings.choice, CHOICES))
             lines.append(line | trial.figures([federation.shared()]))
-        return _ending(lines, -1) | {"epsilon": federation.epsilon()}
+        return _ending(lines, -1)
 
     def summarise(self, outcomes: Sequence[Json]) -> Summary:
         common = self.common(next(iter(self.data.values())))

@@ -9,7 +9,9 @@ from hivegate_trainer.errors import DataError
 from hivegate_trainer.tables import giveaways
 from hivegate_trainer.tables.cells import as_numbers
 from hivegate_trainer.tables.sources import Source
-from hivegate_trainer.tables.table import Reading, key
+from hivegate_trainer.tables.table import Reading, key, lacking
+
+_MISWRITTEN_NUMBER = r"^\s*[-+]?[\d.]*\d[,\s'][\d.,\s']*$"
 
 
 class Inputs(NamedTuple):
@@ -21,30 +23,43 @@ class Inputs(NamedTuple):
 
 def choose_inputs(sources: Sequence[Source], first: Source, sample: pl.DataFrame, reading: Reading) -> Inputs:
     """`sample` is the first block of rows, which came from `first`."""
+    if reading.model:
+        return _of_model(sources, reading.model.inputs)
     everywhere = {column: name for source in sources for column, name in source.names.items()}
-    if unknown := [name for name in reading.drop if key(name) not in everywhere]:
-        raise DataError(f"there is no column {unknown[0]!r} to drop; check its spelling")
-    kept = {key(name if key(name) in everywhere else name.partition("=")[0]) for name in reading.keep}
-    words = {key(name.partition("=")[0]) for name in reading.keep if "=" in name} | set(first.layout.text or ())
-    inputs = Inputs({}, set(), {})
+    if unknown := [name for name in (*reading.drop, *reading.keep) if key(name) not in everywhere]:
+        raise DataError(f"{first.file.path} has no column {unknown[0]!r}; check its spelling")
+    names, text, dropped = {}, set(), {}
     for column, name in everywhere.items():
         reason = _ruled_out(column, sources, reading)
         if reason is None:
-            numbers, wrong = as_numbers(sample[column], first.file.decimal_commas)
-            is_text = column in words or wrong.sum() > numbers.count()
-            if column not in kept:
-                reasons = (giveaways.by_name(name, source.layout, reading.published) for source in sources)
-                reason = next(filter(None, reasons), None)
-            if column not in kept and column not in words and reason is None:
-                reason = _by_values(first, sample[column] if is_text else numbers)
-            if reason is None:
-                inputs.names[column] = first.layout.spell(name)
-                inputs.text.update([column] if is_text else [])
-        if reason and name:
-            inputs.dropped[name] = reason
-    if not inputs.names:
+            cells = _typed(first, column, sample[column])
+            reason = None if column in map(key, reading.keep) else _giving_away(column, cells, sources, reading)
+        if reason is None:
+            names[column] = first.layout.spell(name)
+            text.update([column] if cells.dtype == pl.String else [])
+        elif name:
+            dropped[name] = reason
+    if not names:
         raise DataError(f"{first.file.path} has no column to learn from; name one with --keep")
-    return inputs._replace(names=dict(sorted(inputs.names.items())))
+    return Inputs(dict(sorted(names.items())), text, dropped)
+
+
+def _of_model(sources: Sequence[Source], inputs: Sequence[str]) -> Inputs:
+    columns = {name: name if key(name) in sources[0].names else name.partition("=")[0] for name in inputs}
+    for source in sources:
+        if missing := [column for column in columns.values() if key(column) not in source.names]:
+            raise lacking(source.file.path, missing)
+    text = {key(column) for name, column in columns.items() if name != column}
+    return Inputs({key(column): column for column in columns.values()}, text, {})
+
+
+def _typed(source: Source, column: str, cells: pl.Series) -> pl.Series:
+    """As text or as numbers. Numbers such as 1,234.5 count as numbers, so that reading them fails with their line."""
+    if column in (source.layout.text or ()):
+        return cells.cast(pl.String)
+    numbers, wrong = as_numbers(cells, source.file.decimal_commas)
+    words = (~cells.filter(wrong).cast(pl.String).str.contains(_MISWRITTEN_NUMBER)).sum()
+    return cells if 2 * words > numbers.count() + wrong.sum() else numbers
 
 
 def _ruled_out(column: str, sources: Sequence[Source], reading: Reading) -> str | None:
@@ -63,7 +78,11 @@ def _ruled_out(column: str, sources: Sequence[Source], reading: Reading) -> str 
     return None
 
 
-def _by_values(source: Source, cells: pl.Series) -> str | None:
-    if source.layout.text is not None:
-        return f"text that is no part of {source.layout.name}" if cells.dtype == pl.String else None
-    return giveaways.by_words(cells) if cells.dtype == pl.String else giveaways.by_numbers(cells)
+def _giving_away(column: str, cells: pl.Series, sources: Sequence[Source], reading: Reading) -> str | None:
+    for source in sources:
+        if reason := giveaways.by_name(source.names[column], source.layout, reading.published):
+            return reason
+    layout, is_text = sources[0].layout, cells.dtype == pl.String
+    if layout.text is not None:
+        return f"text that is no part of {layout.name}" if is_text and column not in layout.text else None
+    return giveaways.by_words(cells) if is_text else giveaways.by_numbers(cells)

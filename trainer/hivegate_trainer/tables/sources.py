@@ -59,9 +59,11 @@ class Source:
         labels = [name for name in self.layout.labels if name in self.names]
         if reading.label is not None:
             return self.layout.label([self.require(reading.label)])
+        if reading.model and reading.model.label and key(reading.model.label) in self.names:
+            return self.layout.label([key(reading.model.label)])
         if labels:
             return self.layout.label(labels)
-        if name := self.layout.file_label(self.file.path.absolute()) or (UNLABELLED if reading.unlabelled else None):
+        if name := self.layout.file_label(self.file.path.absolute()) or (UNLABELLED if reading.model else None):
             return pl.lit(name)
         remedy = "name it with --label"
         if self.layout.file_label(Path("benign")):

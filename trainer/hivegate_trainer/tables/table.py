@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,17 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text[:80]).strip()
 
 
+def lacking(table: object, columns: Sequence[str]) -> DataError:
+    return DataError(f"{table} lacks columns that the model needs: {', '.join(dict.fromkeys(columns))}")
+
+
+class ModelColumns(NamedTuple):
+    inputs: Sequence[str]
+    """As `Table.matrix` takes them."""
+    label: str | None
+    """The column of classes in training, which is used again where a file has it."""
+
+
 @dataclass(frozen=True)
 class Reading:
     label: str | None = None
@@ -31,14 +42,14 @@ class Reading:
     group: str | None = None
     """The column that names each row's device or site. Without it, the file does."""
     keep: Sequence[str] = ()
-    """Columns to keep that would be dropped. `proto=tcp` keeps `proto`, as text."""
+    """Columns to keep that would be dropped."""
     drop: Sequence[str] = ()
     published: bool = False
     """As the papers have it: no repairs, and only the columns dropped that they drop."""
-    unlabelled: bool = False
-    """Give the rows of a file without labels the class UNLABELLED, instead of refusing it."""
     most_rows: int | None = None
     """A larger file is sampled down to about this many rows."""
+    model: ModelColumns | None = None
+    """Read what this model takes and no more. The rows of a file without labels then have the class UNLABELLED."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ class Table:
             else:
                 missing.append(base)
         if missing:
-            raise DataError(f"the table lacks columns that the model needs: {', '.join(dict.fromkeys(missing))}")
+            raise lacking("the table", missing)
         chosen = self.values[rows].take(places, axis=1)
         for at, code in codes.items():
             chosen[:, at] = chosen[:, at] == code
