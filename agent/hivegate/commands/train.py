@@ -59,7 +59,7 @@ def train(
     as_json: bool,
 ) -> None:
     """`layers` of None are sized by DAHLIA. The figures are those of the saved model."""
-    from hivegate_trainer.saving import save_table_bundle
+    from hivegate_trainer.saving import save_table_bundle  # Slow to import, and `evaluate` does without.
 
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; give -o a folder for the model")

@@ -1,4 +1,5 @@
 import gzip
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -55,6 +56,14 @@ def test_gzip_and_parquet_read_like_text(tmp_path):
     assert_clean(read_tables([tmp_path / "t.parquet"]))
 
 
+def test_parquet_columns_of_any_type_are_read(tmp_path):
+    columns = {"span": timedelta(seconds=90), "flag": True, "seen": datetime(2020, 1, 1), "list": [1], "label": 1}
+    pl.DataFrame([columns]).write_parquet(tmp_path / "t.parquet")
+    table = read_tables([tmp_path / "t.parquet"])
+    assert table.matrix(["span", "flag=true"]).tolist() == [[90, 1]]
+    assert (table.dropped["seen"], table.classes) == ("time", ("attack",))
+
+
 @pytest.mark.parametrize("characters", [1, 7, 20])
 def test_blocks_may_end_anywhere(tmp_path, monkeypatch, characters):
     monkeypatch.setattr(files, "_BLOCK_CHARACTERS", characters)
@@ -101,6 +110,12 @@ def test_damage_gives_a_sound_table_or_a_message(tmp_path_factory, at, junk):
         assert "\n" not in str(error)
     else:
         assert not np.isinf(table.values).any() and table.labels.min() >= 0
+
+
+def test_a_blank_is_no_word_and_none_is_no_attack(tmp_path):
+    table = read(tmp_path, "ts,proto,label\n5,tcp,none\n,-,dos\n4,udp,dos\n3,tcp,dos\n", "NA.csv")
+    assert table.matrix(["proto=icmp", "proto=udp"]).sum(axis=0).tolist() == [0, 1]
+    assert (table.classes, table.groups, table.times.tolist()) == (("benign", "dos"), ("NA",), [5, 5, 4, 3])
 
 
 def test_what_no_float32_holds_is_missing(tmp_path):

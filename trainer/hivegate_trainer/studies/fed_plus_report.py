@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 from hivegate_trainer.metrics import mean
 from hivegate_trainer.report import Block, Grid, Heading, cell, spread
 from hivegate_trainer.studies.base import Json, Summary, having
-from hivegate_trainer.studies.federated import Groups, by_role, cost_grid, grouped, privacy_grids, rounds_plot, spreads
+from hivegate_trainer.studies.federated import (
+    STRICT,
+    Groups,
+    by_role,
+    cost_grid,
+    grouped,
+    privacy_grids,
+    rounds_plot,
+    spreads,
+)
 from hivegate_trainer.studies.methods import Method
 from hivegate_trainer.tables import Table
 
@@ -36,7 +45,7 @@ _PAPERS_F1 = {
 }
 _PROTOCOLS = {
     "paper": "The paper's protocol: its 39 columns as published, and twins of training rows in the test.",
-    "strict": "The strict protocol: give-away columns dropped, damage repaired, no twin of a training row in the test.",
+    "strict": STRICT,
 }
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 Groups = Mapping[str, Sequence[Json]]
 """The outcomes of each way of learning, one for each seed."""
+STRICT = "The strict protocol: give-away columns dropped, damage repaired, no twin of a training row in the test."
 
 
 def _known(name: str, built_in: Mapping[str, Callable[..., Any]]) -> str:

@@ -93,7 +93,7 @@ def _kept(output: Path, name: str) -> Json:
     """Empty if the run is yet to be made, or its file was damaged."""
     try:
         return dict(json.loads((output / "runs" / f"{name}.json").read_bytes()))
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, TypeError, ValueError):
         return {}
 
 

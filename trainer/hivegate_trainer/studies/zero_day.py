@@ -73,7 +73,7 @@ class _Trial(NamedTuple):
 
 
 class ZeroDay(FederatedStudy[ZeroDaySettings]):
-    title = "Zero-day attacks: five devices, each lacking a class"
+    title = "Zero-day attacks: devices that each lack a class"
     schema = ZeroDaySettings
     grid: ClassVar[set[str]] = {"rules", "shapes"}
     data: dict[str, Table]

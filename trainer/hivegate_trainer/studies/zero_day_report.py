@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 from hivegate_trainer.metrics import mean
 from hivegate_trainer.report import Block, Grid, Heading, Plot, cell, spread
 from hivegate_trainer.studies.base import Json, Summary, having
-from hivegate_trainer.studies.federated import Groups, by_role, cost_grid, grouped, privacy_grids, rounds_plot, spreads
+from hivegate_trainer.studies.federated import (
+    STRICT,
+    Groups,
+    by_role,
+    cost_grid,
+    grouped,
+    privacy_grids,
+    rounds_plot,
+    spreads,
+)
 from hivegate_trainer.studies.methods import Method
 from hivegate_trainer.tables import Table
 
@@ -46,7 +55,7 @@ _FIGURES = {
 }
 _PROTOCOLS = {
     "paper": "The paper's protocol: columns as published, min-max scaling, twins of training rows in the test.",
-    "strict": "The strict protocol: give-away columns dropped, damage repaired, no twin of a training row in the test.",
+    "strict": STRICT,
 }
 
 

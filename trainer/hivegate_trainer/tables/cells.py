@@ -29,12 +29,13 @@ def as_numbers(cells: pl.Series, decimal_commas: bool) -> tuple[pl.Series, pl.Se
 
 
 def as_times(cells: pl.Series, decimal_commas: bool) -> pl.Series | None:
-    """Numbers that order the rows, if every cell is a number or an ISO 8601 time. Other dates are ambiguous."""
+    """Numbers that order the rows, if most cells are numbers or ISO 8601 times. Other dates are ambiguous."""
     times = as_numbers(cells, decimal_commas)[0]
-    if times.has_nulls() and cells.dtype == pl.String:
+    if 2 * times.count() <= len(times) and cells.dtype == pl.String:
         clock = cells.str.extract(r"^\s*(\d{4}-\d\d-\d\d[T ][\d:.]+)").str.replace("T", " ")
         times = clock.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, time_unit="us").cast(pl.Int64) / 1e6
-    return None if times.has_nulls() else times
+    filled = times.fill_null(strategy="forward").fill_null(strategy="backward")
+    return filled if 2 * times.count() > len(times) else None
 
 
 def word(cell: str) -> str:

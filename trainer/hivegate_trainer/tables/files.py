@@ -92,14 +92,21 @@ def _open_parquet(path: Path) -> TableFile:
         line = 1
         with _reading(path), ParquetFile(path) as file:
             for batch in file.iter_batches(max(_BLOCK_CELLS // len(names), 1)):
-                frame = pl.DataFrame(batch.rename_columns(names))
-                lists = [pl.lit(None, pl.String).alias(name) for name in frame.select(pl.selectors.nested()).columns]
-                frame = frame.with_columns(lists).with_columns((~pl.selectors.numeric()).cast(pl.String))
-                yield frame.with_row_index(LINE, line)
-                line += len(frame)
+                columns = [_plain(column) for column in pl.DataFrame(batch.rename_columns(names))]
+                yield pl.DataFrame(columns).with_row_index(LINE, line)
+                line += len(batch)
 
     with _reading(path), ParquetFile(path) as file:
         return TableFile(path, tuple(file.schema_arrow.names), blocks)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """As numbers or text. Lists and records are no input, and count as empty."""
+    if column.dtype.is_nested():
+        return pl.Series(column.name, dtype=pl.String).clear(len(column))
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    return column if column.dtype.is_numeric() else column.cast(pl.String)
 
 
 def _text(path: Path) -> TextIO:

@@ -59,14 +59,20 @@ def _applies(expression: pl.Expr, block: pl.DataFrame) -> bool:
 
 def _class_name(cell: str) -> str:
     name = word(cell)
-    return BENIGN if name.casefold() in ("benign", "normal", "benigntraffic") else name
+    harmless = cell.strip().casefold() == "none" or name.casefold() in ("benign", "normal", "benigntraffic")
+    return BENIGN if harmless else name
+
+
+def _group_name(cell: str) -> str:
+    """A file or a site may well be called NA."""
+    return word(cell) or printable(cell)
 
 
 class _Builder:
     def __init__(self, sources: Sequence[Source], inputs: Inputs, reading: Reading) -> None:
         self._kind, self._inputs, self._reading = sources[0].layout.name, inputs, reading
         self._words = {column: Vocabulary(MAX_WORDS, lambda cell: word(cell).casefold()) for column in inputs.text}
-        self._classes, self._groups = Vocabulary(MAX_CLASSES, _class_name), Vocabulary(MAX_GROUPS)
+        self._classes, self._groups = Vocabulary(MAX_CLASSES, _class_name), Vocabulary(MAX_GROUPS, _group_name)
         devices = [group for source in sources if isinstance(group := source.group(reading), Path)]
         self._above_devices = os.path.commonpath([device.parent for device in devices]) if devices else ""
         self._values = np.empty((0, len(inputs.names)), np.float32)

@@ -58,7 +58,7 @@ class Table:
     """The name of its layout."""
     columns: tuple[str, ...]
     values: NDArray[np.float32]
-    """A row a record. Each value is finite or NaN; a text column holds indices into its `categories`."""
+    """A row a record. Each value is finite or NaN; a text column holds indices into its `categories`, or -1."""
     categories: Mapping[str, tuple[str, ...]]
     classes: tuple[str, ...]
     """BENIGN first, if there is such a class."""
@@ -86,7 +86,7 @@ class Table:
             base, equals, word = name.partition("=")
             if equals and key(base) in text:
                 words = self.categories[self.columns[text[key(base)]]]
-                codes[len(places)] = words.index(word) if word in words else -1
+                codes[len(places)] = words.index(word) if word in words else len(words)
                 places.append(text[key(base)])
             elif key(name) in numeric:
                 places.append(numeric[key(name)])
