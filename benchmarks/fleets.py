@@ -20,12 +20,16 @@ from hivegate.fleet.post import Post
 HIVEGATE = [sys.executable, "-m", "hivegate"]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Fleet(ExitStack):
     def __init__(self, folder, names):
         super().__init__()
         self.folder, self.state = folder, folder / "coordinator"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.command("fleet", "init", "--broker", f"mqtt://127.0.0.1:{self.port}")
         self.command("fleet", "enroll", *names, "-o", folder / "files")
         fragments = self.state / "coordinator" / "mosquitto"

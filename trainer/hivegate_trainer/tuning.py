@@ -225,7 +225,7 @@ def _varied(
 def _shifted(values: NDArray[Any], by: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     """Up or down by lot, or whichever way there is room."""
     by = by * rng.choice([-1, 1], len(by))
-    return np.where((values + by > 1) | (values + by < 0), values - by, values + by)
+    return np.add(values, np.where((values + by > 1) | (values + by < 0), -by, by), out=by)
 
 
 def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np.random.Generator) -> NDArray[Any]:

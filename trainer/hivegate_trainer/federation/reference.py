@@ -19,6 +19,8 @@ _RECALL_LOSS = 0.01
 _FALSE_FLOORS = {"flow": 0.002, "names": 0.03}
 """Shares of benign rows that may always be flagged. Shipped models flag next to none, which cannot be doubled."""
 _SURE = 0.95
+_TEXTS = 1000
+"""Few enough to test every update of a round in a twentieth of a second."""
 _LEAST_RECALL, _MOST_FALSE = 0.85, {"flow": 0.02, "names": 0.15}
 
 
@@ -29,6 +31,11 @@ class Marks(NamedTuple):
 
 def flow_verdicts(scores: NDArray[np.float32]) -> NDArray[np.intp]:
     return np.where(1 - scores[:, 0] >= FLAGGED, scores[:, 1:].argmax(axis=1) + 1, 0)
+
+
+def name_network_of(weights: Weights) -> Network:
+    table, gates, gate_bias, scores, bias = (array.copy() for array in weights.values())
+    return Network([Embedding(table), Lstm(gates, gate_bias), Dense(scores, bias, relu=False)])
 
 
 class Reference:
@@ -42,15 +49,14 @@ class Reference:
             self.typical = self.shipped.arrays("rehearsal")["inputs"][::6] / np.float32(255)
             self._rows = self.shipped.arrays("reference")["inputs"] / np.float32(255)
         else:
-            self.texts = generated_texts(4000, seed=1)
+            self.texts = generated_texts(_TEXTS, seed=1)
         scores = self._scores(Model.of(self.shipped))
         self._classes, self._judged = scores.argmax(axis=1), (scores.max(axis=1) > _SURE) | (network == "flow")
 
     def network_of(self, model: Model, own: Weights | None = None) -> Network:
         if self.network == "flow":
             return assemble(model.trunk, model.grafts, self.typical, own)
-        table, gates, gate_bias, weights, bias = (array.copy() for array in model.trunk.values())
-        return Network([Embedding(table), Lstm(gates, gate_bias), Dense(weights, bias, relu=False)])
+        return name_network_of(model.trunk)
 
     def _scores(self, model: Model) -> NDArray[np.float32]:
         network = self.network_of(model)
