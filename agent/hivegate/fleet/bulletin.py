@@ -11,7 +11,6 @@ from hivegate.fleet.messages import WEIGHT_SLOTS, Message, Notice
 Publish: TypeAlias = Callable[[str, bytes, bool], None]
 """Takes a topic, a payload, and whether the broker is to retain it."""
 
-_LEAP_MS = 3_600_000
 _FURTHEST_LEAP_MS = 20 * 365 * 86_400_000
 
 
@@ -35,11 +34,9 @@ class Bulletin:
         self.beat = max(self.beat + 1, int(self._clock() * 1000))
         return self.beat
 
-    def catch_up(self, heard: int) -> bool:
-        """Pass a beat that a gateway has heard, as after the clock was set back. Returns whether that was needed."""
-        if behind := self.beat < heard < self._clock() * 1000 + _FURTHEST_LEAP_MS:
-            self.beat = heard + _LEAP_MS
-        return behind
+    def is_behind(self, heard: int) -> bool:
+        """Whether a gateway can have heard this beat and it is yet to come here, as when the clock was set back."""
+        return self.beat < heard < self._clock() * 1000 + _FURTHEST_LEAP_MS
 
     def _topic(self, gateway: str | None, kind: str) -> Topic:
         return Topic(self._fleet, "to" if gateway else "all", gateway, kind)

@@ -31,6 +31,7 @@ _REPEAT_S = 5
 """A gateway is sent what it lacks no more often than this."""
 _SAVE_PERIOD_S, _TIDY_PERIOD_S = 0.5, 600
 _ALERTS_BETWEEN_TIDYING = 5000
+_LEAPT, _LEAP_BEATS = "leapt", 86_400_000
 
 
 class Coordinator:
@@ -51,6 +52,8 @@ class Coordinator:
         identity = database.identity
         self._fleet = identity.fleet
         self._bulletin = Bulletin(identity.fleet, bytes.fromhex(identity.signing_key), publish, clock)
+        if (leapt := int(database.fact(_LEAPT) or 0)) > self._bulletin.beat:
+            self._leap(leapt)
         self.roster = Roster(database, bytes.fromhex(identity.sealing_key))
         self.conductor = Conductor(database, self.roster, config.fleet, rounds_wanted, clock(), on_record)
         self._assembler = Assembler()
@@ -73,6 +76,11 @@ class Coordinator:
         """Post everything again and call the roll. Call it at each new connection."""
         self._bulletin.forget()
         self._roll_call, self._seen_version = self._bulletin.next_beat(), -1
+
+    def _leap(self, beat: int) -> None:
+        """Beats are ahead of the clock from here on, so a restart has to leap again."""
+        self._database.set_fact(_LEAPT, str(beat + _LEAP_BEATS))
+        self._bulletin.beat = beat + _LEAP_BEATS
 
     def _reload(self) -> None:
         self._model_key = bytes.fromhex(self._database.identity.model_key)
@@ -162,7 +170,8 @@ class Coordinator:
 
     def _take_report(self, gateway: Presence, key: bytes, report: Report) -> None:
         now_s, bulletin = self._clock(), self._bulletin
-        if not gateway.sessions and bulletin.catch_up(report.heard):
+        if not gateway.sessions and bulletin.is_behind(report.heard):
+            self._leap(report.heard)
             self.start_afresh()
         accepted = self.roster.take(gateway, report, bulletin.beat, now_s)
         if accepted and report.wants and abs(now_s - gateway.repeated_s) >= _REPEAT_S:

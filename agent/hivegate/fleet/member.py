@@ -149,7 +149,7 @@ class Member:
             self._start(done, failed, "adopt", self._sent(network, lane, lane.weights), lane.serial)
 
     def _withheld(self, network: str) -> set[int]:
-        return set().union(*map(labels_in, self._post.desk.held.get(network, ())))
+        return labels_in(self._database, self._post.desk.held.get(network, ()))
 
     def _occasion(self, network: str, lane: Lane) -> tuple[object, ...]:
         """What a survey depends on."""
@@ -192,7 +192,7 @@ class Member:
 
         def trained(made: Contribution) -> None:
             if made.offer and not made.tensors:
-                track.hopeless |= labels_in(made.offer.lesson)
+                track.hopeless |= labels_in(self._database, [made.offer.lesson])
             answer(
                 made.tensors, offer=made.offer if made.tensors else None, rows=made.rows, gain=made.gain, note=made.note
             )

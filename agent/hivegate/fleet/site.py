@@ -75,7 +75,9 @@ class Site:
             (Offer("benign", ""), missed),
         ):
             if numbers := np.unique(lessons.label_numbers[rows])[:_LABELS_PER_LESSON].tolist():
-                return offer._replace(lesson=lesson_name(numbers)), np.isin(lessons.label_numbers, numbers)
+                return offer._replace(lesson=lesson_name(self._database, numbers)), np.isin(
+                    lessons.label_numbers, numbers
+                )
         return None, missed
 
     def survey(self, sent: Sent, withheld: Collection[int]) -> Offer | None:
@@ -109,7 +111,7 @@ class Site:
         ):
             return Contribution(
                 offer,
-                note=f"label {offer.lesson} cannot be taught: {tried.objection or 'it is no better'}{tried.notes}",
+                note=f"its labels cannot be taught: {tried.objection or 'it is no better'}{tried.notes}",
             )
         model = _model(sent)
         if sent.network == "flow":

@@ -1,7 +1,7 @@
 """What passes between a gateway's fleet thread and its worker, and what both keep among the facts."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from hivegate.state.database import Database
@@ -36,12 +36,19 @@ class Adoption(NamedTuple):
     refusal: str | None = None
 
 
-def lesson_name(numbers: Iterable[int]) -> str:
-    return ",".join(map(str, numbers))
+def _stamps(database: Database) -> dict[int, str]:
+    query = "SELECT number, made_s FROM labels WHERE confidence >= ?"
+    return {number: f"{int(made_s * 1000):x}" for number, made_s in database.sql.execute(query, (SHARED_CONFIDENCE,))}
 
 
-def labels_in(lesson: str) -> set[int]:
-    return {int(number) for number in lesson.split(",") if number.isdecimal()}
+def lesson_name(database: Database, numbers: Collection[int]) -> str:
+    """By when each label was made. Numbers would mean other labels on a gateway that was set up anew."""
+    return ",".join(stamp for number, stamp in _stamps(database).items() if number in numbers)
+
+
+def labels_in(database: Database, lessons: Collection[str]) -> set[int]:
+    named = {stamp for lesson in lessons for stamp in lesson.split(",")}
+    return {number for number, stamp in _stamps(database).items() if stamp in named} if named else set()
 
 
 def outcomes(database: Database) -> dict[str, dict[str, Any]]:

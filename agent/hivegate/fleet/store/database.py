@@ -22,7 +22,7 @@ _SCHEMA = """
         about TEXT NOT NULL, weights BLOB
     );
     CREATE TABLE holds (
-        gateway TEXT NOT NULL, network TEXT NOT NULL, lesson TEXT NOT NULL, serial INTEGER NOT NULL,
+        gateway TEXT NOT NULL COLLATE NOCASE, network TEXT NOT NULL, lesson TEXT NOT NULL, serial INTEGER NOT NULL,
         PRIMARY KEY (gateway, network, lesson)
     ) WITHOUT ROWID;
     CREATE TABLE rounds (
@@ -54,8 +54,8 @@ _SCHEMA = """
     );
     CREATE INDEX orders_by_about ON orders (about);
 """
-"""`holds` and a model's teachers name a gateway by its id. The other tables use its name, which outlives a new
-enrolment. Times are Unix seconds."""
+"""A model names its teachers by id. Tables use a gateway's name, which outlives a new enrolment. Times
+are Unix seconds."""
 
 
 class Identity(Message):

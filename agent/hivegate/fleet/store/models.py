@@ -68,8 +68,9 @@ def release(database: FleetDatabase, network: str, weights: bytes, about: About)
 
 
 def holds(database: FleetDatabase) -> list[tuple[str, str, str]]:
-    """Gateway, network and lesson of each update that was rolled back."""
-    return [tuple(row) for row in database.sql.execute("SELECT gateway, network, lesson FROM holds")]
+    """The id of the gateway that now has its teacher's name, the network and the lesson of each undone update."""
+    query = "SELECT id, network, lesson FROM holds JOIN gateways ON name = gateway WHERE revoked_s IS NULL"
+    return [tuple(row) for row in database.sql.execute(query)]
 
 
 def roll_back(database: FleetDatabase, which: str | None) -> tuple[Version, Version]:
@@ -85,7 +86,7 @@ def roll_back(database: FleetDatabase, which: str | None) -> tuple[Version, Vers
             )
         names = gateways.names_by_id(database)
         for gateway, lesson in undone.about.lessons:
-            values = gateway, undone.network, lesson, undone.serial
+            values = names[gateway], undone.network, lesson, undone.serial
             database.sql.execute("INSERT OR IGNORE INTO holds VALUES (?, ?, ?, ?)", values)
             reason = f"Its lesson is held back, since model {undone.serial} was rolled back"
             rounds.exclude(database, names[gateway], reason, network=undone.network)
