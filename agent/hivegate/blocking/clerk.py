@@ -12,6 +12,7 @@ from hivegate.blocking.policy import FORGEABLE, Exemptions, calls_for_block, cou
 from hivegate.blocking.wishes import MAX_BLOCKS, WISHES, Reply, Wish
 from hivegate.config import Blocking
 from hivegate.errors import InputError
+from hivegate.incidents.alerts import Alert
 from hivegate.state import alerts, blocks, incidents
 from hivegate.state.blocks import Block, Standing
 from hivegate.state.database import FILE, Database, claim, opened
@@ -58,12 +59,7 @@ class _Clerk:
             self._read_up_to = number
             age_s = time.time() - datetime.fromisoformat(alert["timestamp"]).timestamp()
             if calls_for_block(alert, self._settings) and age_s < _STALE_ALERT_S:
-                block = Block(
-                    0, alert["src_ip"], time.time(), None, incident=alert["hivegate"]["incident"], automatic=True
-                )
-                wanted.append(
-                    block._replace(standing=Standing.REFUSED, reason=FORGEABLE) if could_be_forged(alert) else block
-                )
+                wanted.append(_against_offender(alert))
         if wanted:
             with database.writing():
                 for block in wanted:
@@ -126,6 +122,11 @@ class _Clerk:
         return block._replace(
             standing=Standing.DRY_RUN if block.dry_run or self._settings.dry_run else Standing.BLOCKED
         )
+
+
+def _against_offender(alert: Alert) -> Block:
+    block = Block(0, alert["src_ip"], time.time(), None, incident=alert["hivegate"]["incident"], automatic=True)
+    return block._replace(standing=Standing.REFUSED, reason=FORGEABLE) if could_be_forged(alert) else block
 
 
 def _ended(block: Block, reason: str) -> Block:

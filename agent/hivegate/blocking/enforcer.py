@@ -132,9 +132,8 @@ class _Enforcer:
                     time.sleep(_TICK_S)
                 elif line.poll(_TICK_S):
                     self._wishes = WISHES.validate_json(line.recv_bytes(MAX_MESSAGE_BYTES))
-                    line.send_bytes(
-                        Reply(refusals=self._grant(), settings=self._config.blocking).model_dump_json().encode()
-                    )
+                    reply = Reply(refusals=self._grant(), settings=self._config.blocking)
+                    line.send_bytes(reply.model_dump_json().encode())
                     deadline_s = time.monotonic() + _CLERK_SILENCE_S
             except (EOFError, OSError, ValidationError):
                 _log.warning("The blocker cannot follow the state; it tries again in %d s", _CLERK_PAUSE_S)

@@ -36,7 +36,7 @@ def web(*, port: int | None, serving: bool, new_login: bool, state: Path | None,
     login = credentials.Login(site.state)
     if new_login:
         login.renew()
-    lines = {"Open": f"{address.url}/login#{login.secret}", "Login": login.secret}
+    lines = {"Open" if site.is_gateway else "Open fleet": f"{address.url}/login#{login.secret}", "Login": login.secret}
     if address.tls and not own.cert_file:
         certificate = credentials.own_certificate(site.state, address)
         tls = credentials.tls_context(certificate, None)

@@ -1,5 +1,6 @@
 """The coordinator's pages, without a browser."""
 
+import re
 import time
 
 import pytest
@@ -75,6 +76,14 @@ def test_allowing_for_all_never_silences_a_whole_kind(fleet, seen):
     operator.post(f"{group(fleet, 'anomaly')[0]}/answer", verdict="allowed")
     gateway, body = live(fleet)[0]
     assert (gateway, body.kind, body.peer, body.device) == (None, "anomaly", "203.0.113.9", None)
+
+
+def test_shops_need_attention_until_their_incidents_are_answered(fleet):
+    operator = Visitor(fleet)
+    for kind, left in (("scan", 8), ("dga", 4), (None, 0)):
+        assert sum(map(int, re.findall(r"<small>(\d+) incident", operator.get("/fleet").text))) == left
+        if kind:
+            operator.post(f"{group(fleet, kind)[0]}/answer", verdict="attack")
 
 
 def test_a_rollback_happens_once(fleet):

@@ -85,11 +85,16 @@ def last_answer(database: FleetDatabase, about: str, gateway: str | None = None)
 
 
 def serious_since(database: FleetDatabase, since_s: float) -> dict[str, int]:
-    """By gateway, its incidents of high or medium severity, among the latest alerts."""
+    """By gateway, its unanswered incidents of high or medium severity, among the latest alerts."""
     query = """
-        SELECT gateway, count(*)
-        FROM (SELECT gateway, kept_s, status, severity FROM alerts ORDER BY number DESC LIMIT ?)
-        WHERE kept_s > ? AND status = 'open' AND severity <= 2 GROUP BY gateway
+        WITH answers AS (SELECT about, max(made_s) AS made_s FROM orders WHERE undone_s IS NULL GROUP BY about),
+        latest AS (
+            SELECT gateway, incident, grouping, kept_s, status, severity FROM alerts ORDER BY number DESC LIMIT ?
+        )
+        SELECT gateway, count(*) FROM latest LEFT JOIN answers ON about = grouping
+        WHERE kept_s > max(?, coalesce(made_s, 0)) AND status = 'open' AND severity <= 2
+            AND incident NOT IN (SELECT about FROM answers WHERE about IS NOT NULL)
+        GROUP BY gateway
     """
     return dict(database.sql.execute(query, (_LATEST_COUNTED, since_s)).fetchall())
 

@@ -1,0 +1,136 @@
+"""The real command, in Chromium."""
+
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+import crowded
+from browser import chromium, serve
+from craft import CLIENT_MAC
+from hivegate.certificates import self_signed
+from hivegate.state import alerts, labels
+from hivegate.state.database import opened
+from tools import hivegate
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """On a phone. Afterwards: it has asked nothing of another site, and no script has failed or opened a dialog."""
+    context = browser.new_context(viewport={"width": 360, "height": 700}, ignore_https_errors=True)
+    page, faults = context.new_page(), []
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+    page.on(
+        "request",
+        lambda request: request.url.partition("://")[2].startswith(("127.0.0.", "/")) or faults.append(request.url),
+    )
+    yield page
+    context.close()
+    assert faults == []
+
+
+def buffer(state):
+    with opened(state) as database:
+        return [(label.kind, label.rows > 0) for label in labels.listed(database)]
+
+
+def is_plain_and_fits(page):
+    return page.evaluate(
+        "!document.querySelector('body :is(script, img, i)') && document.documentElement.scrollWidth <= innerWidth"
+    )
+
+
+def test_log_in_label_an_incident_see_it_in_the_buffer_and_undo_it(lab, state, seen, page):
+    server = serve(lab, state)
+    page.goto(f"{server.url}/incidents")
+    page.get_by_label("Login secret").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.get_by_label("Login secret").fill(server.secret)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Port scan").click()
+    attack = page.get_by_role("button", name="Attack")
+    expect(attack).to_be_in_viewport()
+    for _ in range(12):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.value") == "attack":
+            break
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="buffer").click()
+    expect(page.locator("#label-1")).to_contain_text("Port scan")
+    assert buffer(state) == [("scan", True)]
+    page.get_by_role("link", name="an incident").click()
+    page.get_by_role("button", name="Undo").click()
+    expect(attack).to_be_visible()
+    assert buffer(state) == []
+
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_label("Login secret")).to_be_visible()
+    page.goto(f"{server.url}/incidents/{seen.scan}")
+    expect(page.get_by_label("Login secret")).to_be_visible()
+    assert (server.stop(), server.log()) == (0, "")
+
+
+def test_script_in_a_name_stays_text_also_when_the_page_updates_by_itself(lab, state, seen, page):
+    server = serve(lab, state)
+    page.clock.install()
+    page.goto(server.link)
+    page.wait_for_selector("#nav")
+    assert "#" not in page.url
+    for path in ("/", "/devices", f"/incidents/{seen.scan}", f"/devices/{CLIENT_MAC}"):
+        page.goto(server.url + path)
+        expect(page.locator("main")).to_contain_text(seen.DEVICE_NAME)
+        assert is_plain_and_fits(page), path
+    expect(page.locator("main")).to_contain_text(seen.PEER_NAME)
+    expect(page.get_by_label("Name", exact=True)).to_have_value(seen.DEVICE_NAME)
+
+    page.goto(f"{server.url}/incidents")
+    page.get_by_role("link", name="Port scan").focus()
+    news = crowded.variant(seen.alerts[1], 1, time.time())
+    news["hivegate"]["summary"] = f"looked up {seen.PEER_NAME}"
+    with opened(state) as database, database.writing():
+        alerts.add(database, news, 0, undelivered=False)
+    page.clock.run_for(5001)
+    expect(page.locator("main")).to_contain_text(news["hivegate"]["summary"])
+    expect(page.get_by_role("link", name="Port scan")).to_be_focused()
+    assert is_plain_and_fits(page)
+    server.stop()
+    page.clock.run_for(5001)
+    expect(page.locator("#offline")).to_be_visible()
+
+
+def test_a_fleet_s_operator_answers_for_all_over_tls(lab, fleet, page):
+    (config := lab.folder / "config.yaml").write_text("fleet: {web: {listen: 127.0.0.2, cert_file: own.pem}}")
+    (lab.folder / "own.pem").write_bytes(b"".join(self_signed(["127.0.0.2"], 1)))
+    server = serve(lab, fleet, "--config", config)
+    assert server.url.startswith("https://127.0.0.2:")
+    page.goto(server.link)
+    page.get_by_role("link", name="Incidents", exact=True).click()
+    page.get_by_role("link", name="Port scan").click()
+    page.get_by_role("button", name="This is fine").click()
+    expect(page.locator("#answer")).to_contain_text("0 of 3 gateways")
+    for name in ("Orders", "Rounds", "Exclusions", "Gateways"):
+        page.locator("#nav").get_by_role("link", name=name).click()
+        expect(page).to_have_title(f"{name} · Hivegate")
+        assert is_plain_and_fits(page), name
+
+
+def test_a_report_needs_nothing_beside_it(seen, tmp_path, page):
+    result = hivegate("replay", seen.capture, "--report", tmp_path / "report.html")
+    assert result.returncode == 0, result.stderr
+    requests = []
+    page.on("request", requests.append)
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_role("heading", level=1)).to_have_text("2 incidents")
+    expect(page.locator("article").first).to_contain_text(f"{seen.DEVICE_NAME} ({seen.alerts[0]['src_ip']}) tried")
+    expect(page.locator("article").first).to_have_css("display", "grid")
+    assert (len(requests), is_plain_and_fits(page)) == (1, True)
+    assert str(seen.capture.parent) not in page.content()
