@@ -123,9 +123,7 @@ def fill_fleet(state, examples, *, alert_count, gateway_count, round_count):
         for number in range(1, round_count + 1):
             adopted, time_s = dice.random() < 0.7, now_s - 3600 * (round_count - number)
             marks = 0.97 + dice.gauss(0, 0.002) - 0.03 * dice.random() * (not adopted), 0.002 + 0.001 * dice.random()
-            outcome = (
-                ("adopted", "Taught by shop-007") if adopted else ("rejected", "It loses recall on the reference set")
-            )
+            outcome = ("adopted", "") if adopted else ("rejected", "It loses recall on the reference set")
             counts = gateway_count, gateway_count - 2, 1
             rounds.add(
                 database,

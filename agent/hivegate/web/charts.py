@@ -90,10 +90,10 @@ class Curve(NamedTuple):
 
 
 def curve(values: Sequence[tuple[int, float, bool]], bottom: float, top: float) -> Curve:
-    """Of step, value, and whether the line goes through it. Steps rise."""
+    """Of step, value, and whether the line goes through it. There are at least two, and steps rise."""
     first, last = values[0][0], values[-1][0]
     dots = []
     for step, value, kept in values:
-        x = 100 * (step - first) / (last - first) if last > first else 50
+        x = 100 * (step - first) / (last - first)
         dots.append(Dot(round(x, 2), round(100 * (top - value) / (top - bottom), 2), step, value, kept))
     return Curve(dots, bottom, top)

@@ -18,9 +18,9 @@ MOST_ROUNDS = 100
 
 
 def _curves(records: list[rounds.Record], network: str) -> tuple[charts.Curve, charts.Curve] | None:
-    """Of recall and of false positives, if any round had a candidate."""
+    """Of recall and of false positives, once two rounds have had a candidate."""
     tried = [each for each in reversed(records) if each.network == network and each.recall is not None]
-    if not tried:
+    if len(tried) < 2:
         return None
     recall = [(each.number, each.recall or 0, each.outcome == "adopted") for each in tried]
     false = [(each.number, each.false_share or 0, each.outcome == "adopted") for each in tried]
