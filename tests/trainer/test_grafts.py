@@ -32,3 +32,10 @@ def test_no_later_graft_undoes_a_lesson(pushed):
 def test_an_attack_outranks_an_earlier_correction_and_the_sites_own_word_outranks_both():
     assert verdict([graft(0, BENIGN), graft(0)], 0) == C2
     assert verdict([graft(0)], 0, own=graft(0, BENIGN)) == BENIGN
+
+
+@pytest.mark.parametrize("pushed", [SCAN, C2])
+def test_a_graft_that_murmurs_everywhere_silences_no_later_one(pushed):
+    murmur = graft(1, pushed)
+    murmur["1.bias"][pushed] = 0.5
+    assert verdict([murmur, graft(0, strength=3)], 0) == C2

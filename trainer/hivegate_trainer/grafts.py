@@ -23,8 +23,10 @@ _Layers = list[tuple[Floats, Floats]]
 UNITS = 24
 _PUSH = 8.0
 """Logits for each unit of a graft's score. A trunk is sure of itself by about 9."""
-_YIELD = 16.0
-"""How much of its score a graft gives up for each unit of a score that outranks it."""
+_SURE = 1.5
+"""A score that overturns the trunk. Only what lies above it counts against other grafts, so none can silence them unseen."""
+_YIELD = 32.0
+"""How much of its score a graft gives up for each such unit of one that outranks it and names another class."""
 _DEPTH = 3
 """Hidden layers that grafts need: their own, their scores, and the scores after ranking."""
 
@@ -53,15 +55,20 @@ def assemble(trunk: Weights, grafts: Sequence[Weights], typical: Floats, own: We
         first, second = (float(each.max()) for each in _activations(layers[:2], typical))
         scaled = [_scaled(part, typical, first, second) for part in parts]
         owners = np.repeat(np.arange(len(parts)), [len(pushed_classes(part)) for part in parts])
-        ranking = np.eye(len(owners)) - _YIELD * (owners[:, None] < owners)
-        pushes = _PUSH * np.eye(len(last[1]))[np.concatenate([pushed_classes(part) for part in parts])]
+        classes = np.concatenate([pushed_classes(part) for part in parts])
+        ranking = np.vstack(
+            [np.eye(len(owners)), -_YIELD * ((owners[:, None] < owners) & (classes[:, None] != classes))]
+        )
+        scores, offsets = _beside([part[1] for part in scaled])
+        rivals = np.concatenate([np.ones(len(owners), bool), ranking[len(owners) :].any(axis=1)])
+        twice = np.hstack([scores, scores])[:, rivals], np.concatenate([offsets, offsets - _SURE])[rivals]
         weights, bias = zip(layers[0], *(part[0] for part in scaled), strict=True)
         layers = [
             (np.hstack(weights), np.concatenate(bias)),
-            _beside([layers[1], *(part[1] for part in scaled)]),
-            _beside([layers[2], (ranking, np.zeros(len(owners)))]),
+            _beside([layers[1], twice]),
+            _beside([layers[2], (ranking[rivals], np.zeros(len(owners)))]),
             *(_beside([layer, _passing(len(owners))]) for layer in layers[3:-1]),
-            (np.vstack([last[0], pushes]), last[1]),
+            (np.vstack([last[0], _PUSH * np.eye(len(last[1]))[classes]]), last[1]),
         ]
     return Network(
         [
