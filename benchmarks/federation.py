@@ -23,7 +23,6 @@ from hivegate.fleet.store.database import opened_fleet
 from hivegate.fleet.tasks import Sent
 from hivegate.learning.captures import Captured
 from hivegate.learning.courses import course_for
-from hivegate.learning.fleet_bundles import OWN_GRAFT, reference_for, save_fleet_bundle
 from hivegate.learning.lessons import gather
 from hivegate.learning.selection import Scope
 from hivegate.state import labels
@@ -31,6 +30,7 @@ from hivegate.state.database import opened
 from hivegate_models.bundle import Bundle
 from hivegate_models.scoring import NameScorer
 from hivegate_trainer.federation import packing
+from hivegate_trainer.federation.bundles import OWN_GRAFT, reference_for, save_fleet_bundle
 from hivegate_trainer.federation.packing import Model
 from hivegate_trainer.federation.reference import flow_verdicts
 from hivegate_trainer.federation.turns import Offer

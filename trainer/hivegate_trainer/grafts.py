@@ -23,8 +23,8 @@ _Layers = list[tuple[Floats, Floats]]
 UNITS = 24
 _PUSH = 8.0
 """Logits for each unit of a graft's score. A trunk is sure of itself by about 9."""
-_SURE = 1.5
-"""A score that overturns the trunk. Only what lies above it counts against other grafts, so none can silence them unseen."""
+_SURE = 1.1
+"""A score that overturns the trunk. Only what lies above it counts against other grafts, so none mutes them unseen."""
 _YIELD = 32.0
 """How much of its score a graft gives up for each such unit of one that outranks it and names another class."""
 _DEPTH = 3

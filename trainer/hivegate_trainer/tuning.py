@@ -31,8 +31,8 @@ _FLOW_STEPS, _NAME_STEPS = 4000, 250
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
 _NAMES_PER_PART = 48
 _GRAFT_STEPS = 3000
-_GRAFT_DOUBT = 0.7
-"""Taken off a graft's log-odds, so that it flags a row only when about seven to one sure."""
+_GRAFT_DOUBT = 0.5
+"""Taken off a graft's log-odds, so that it flags a row only when about six to one sure."""
 _HARD_ROWS, _HARD_PER_BATCH, _HARD_RENEWAL_STEPS = 500, 24, 200
 _SYLLABLES = [
     start + vowel + end for start in "bcdfghlmnprstvw" for vowel in "aeiou" for end in ("", "", "n", "r", "s", "t")
@@ -225,7 +225,8 @@ def _varied(
 def _shifted(values: NDArray[Any], by: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     """Up or down by lot, or whichever way there is room."""
     by = by * rng.choice([-1, 1], len(by))
-    return np.add(values, np.where((values + by > 1) | (values + by < 0), -by, by), out=by)
+    shifted: NDArray[Any] = values + np.where((values + by > 1) | (values + by < 0), -by, by)
+    return shifted
 
 
 def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np.random.Generator) -> NDArray[Any]:

@@ -61,10 +61,23 @@ def init(
 
 
 @fleet.command()
+def broker(
+    url: str,
+    ca_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The authority of its certificate.")] = None,
+    state: FleetState = None,
+    config: ConfigFile = None,
+) -> None:
+    """Change the fleet's broker, or the coordinator's login there."""
+    from hivegate.commands.fleet_setup import change_broker
+
+    change_broker(url, ca_file=ca_file, state=state, config=config)
+
+
+@fleet.command()
 def enroll(
     names: Names,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE|DIR", help="The file, or a folder for a NAME.enrol each.")
+        str, typer.Option("--output", "-o", metavar="FILE|DIR", help="The file, or a folder for a NAME.enrol each.")
     ],
     again: Annotated[bool, typer.Option("--again", help="Revoke any gateway of that name first.")] = False,
     broker: Annotated[
@@ -77,7 +90,7 @@ def enroll(
     """Write a single-use enrolment file for each gateway."""
     from hivegate.commands.fleet_setup import enroll
 
-    enroll(names, output=output, again=again, broker=broker, state=state, config=config, as_json=json)
+    enroll(names, folder_or_file=output, again=again, broker=broker, state=state, config=config, as_json=json)
 
 
 @fleet.command()

@@ -52,6 +52,8 @@ class Ordering:
         if not (since or peer):
             raise InputError("a stretch of time needs its start; give --since, such as 2h or 2026-03-01T08:00")
         since_s, until_s = moment_s(since) if since else 0.0, moment_s(until) if until else time.time()
+        if since_s > until_s:
+            raise InputError("the stretch ends before it starts; --since is the earlier time")
         self._give(
             lambda database: orders.label_traffic(
                 database,

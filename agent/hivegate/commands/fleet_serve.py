@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hivegate.broker import Broker
 from hivegate.commands.context import fleet_folder, settings
 from hivegate.commands.fleet_status import round_line, round_record
 from hivegate.config import Config, Fleet
@@ -52,6 +53,8 @@ def serve(*, state: Path | None, config: Path | None, as_json: bool, rounds: int
             database.lock()
         except InputError:
             raise InputError(f"a coordinator is running on {state} already") from None
+        if rounds:
+            _log.info("The first round begins when the gateways have reported, or at the deadline")
         _Server(database, chosen, rounds, tell, stack).run(read_settings)
 
 
@@ -78,20 +81,23 @@ class _Server:
             on_record=tell,
             on_alert=self._write,
         )
-        broker = broker_for(identity, identity.user, identity.password)
         if identity.embedded:
             from hivegate.fleet.embedded import embedded_broker
 
-            stack.enter_context(embedded_broker(broker.port))
-        self._link: Link = Link(
-            broker, identity.authority, [self._coordinator.subscription], self._woken.set, inbox_bytes=_INBOX_BYTES
-        )
+            stack.enter_context(embedded_broker(Broker.parse(identity.broker).port))
+        self._link, self._sessions = self._new_link(), 0
         if fleet.metrics.listen:
             from hivegate.fleet.metrics import FleetMetrics
 
             stack.enter_context(closing(FleetMetrics(fleet.metrics.listen, database.folder.parent, self._counts)))
         # A service waits for its broker. Someone who asks for so many rounds is told at once that there is none.
-        stack.enter_context(closing(self._link.require() if rounds else self._link.start()))
+        self._link.require() if rounds else self._link.start()
+        stack.callback(lambda: self._link.close())
+
+    def _new_link(self) -> Link:
+        identity, subscriptions = self._database.identity, [self._coordinator.subscription]
+        broker = broker_for(identity, identity.user, identity.password)
+        return Link(broker, identity.authority, subscriptions, self._woken.set, inbox_bytes=_INBOX_BYTES)
 
     def _counts(self) -> tuple[dict[str, int], int]:
         return {**self._coordinator.refused, "no room": self._link.dropped}, self._coordinator.alerts_taken
@@ -104,18 +110,18 @@ class _Server:
             _log.warning("An alert is stored, but not in the EVE file: %s", error.strerror)
 
     def run(self, read_settings: Callable[[], Config]) -> None:
-        link, coordinator, watchdog = self._link, self._coordinator, Watchdog()
-        sessions, trouble = 0, None
+        coordinator, watchdog, trouble = self._coordinator, Watchdog(), None
         notify("READY=1")
         while not (self._stopping or coordinator.conductor.finished):
             watchdog.pulse()
             self._woken.clear()
             if self._reloading:
                 self._reload(read_settings)
+            link = self._link
             if link.tried and link.trouble != trouble and (trouble := link.trouble):
                 _log.warning("Broker %s: %s; %s", link.broker, trouble, REMEDY)
-            if link.sessions != sessions:
-                sessions = link.sessions
+            if link.sessions != self._sessions:
+                self._sessions = link.sessions
                 coordinator.start_afresh()
                 _log.info("Coordinating on broker %s", link.broker)
             try:
@@ -143,7 +149,9 @@ class _Server:
         notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             self._coordinator.configure(read_settings())
-            _log.info("Reloaded the settings. Those under fleet.eve and fleet.metrics need a restart")
+            link, self._link, self._sessions = self._link, self._new_link().start(), 0
+            link.close()
+            _log.info("Reloaded the settings and the broker's login. fleet.eve and fleet.metrics need a restart")
         except InputError as error:
             _log.warning("The new settings were refused, and the old ones stay: %s", error)
         notify("READY=1")

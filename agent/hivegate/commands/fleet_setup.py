@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 def init(
     *, state: Path | None, config: Path | None, broker: str | None, ca_file: Path | None, model: Path | None
 ) -> None:
-    authority, bundles = ca_file.read_text("utf-8-sig", "replace") if ca_file else None, choose_bundles(model)
+    authority, bundles = _authority(ca_file), choose_bundles(model)
     founding.found(state := fleet_folder(state, config), broker, authority, list(bundles.values()))
     with opened_fleet(state) as database:
         identity = database.identity
@@ -37,6 +37,18 @@ def init(
             _log.info("Enrolment files will hold the login from the URL, unless `fleet enroll --broker` gives another")
         _update_broker(database)
     _log.info("Next: `hivegate fleet enroll NAME -o FILE` for each gateway, and `hivegate fleet serve`")
+
+
+def _authority(ca_file: Path | None) -> str | None:
+    return ca_file.read_text("utf-8-sig", "replace") if ca_file else None
+
+
+def change_broker(url: str, *, ca_file: Path | None, state: Path | None, config: Path | None) -> None:
+    authority = _authority(ca_file)
+    with opened_fleet(fleet_folder(state, config)) as database:
+        founding.move(database, url, authority)
+        _update_broker(database)
+    _log.info("Reload the coordinator. A gateway that needs the change too gets it by `fleet enroll --again`")
 
 
 def _update_broker(database: FleetDatabase) -> None:
@@ -65,7 +77,7 @@ def _secret_file(path: Path) -> Iterator[BinaryIO]:
 def enroll(
     names: Sequence[str],
     *,
-    output: Path,
+    folder_or_file: str,
     again: bool,
     broker: str | None,
     state: Path | None,
@@ -75,7 +87,8 @@ def enroll(
     """All or none."""
     if twice := [name for name, count in Counter(gateway_name(name).lower() for name in names).items() if count > 1]:
         raise InputError(f"{twice[0]} is named twice; give each gateway once")
-    if to_folder := len(names) > 1 or output.is_dir():
+    output = Path(folder_or_file)
+    if to_folder := len(names) > 1 or output.is_dir() or folder_or_file.endswith("/"):
         output.mkdir(mode=0o700, parents=True, exist_ok=True)
     paths = [output / f"{name}.enrol" if to_folder else output for name in names]
     most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -1,6 +1,7 @@
 """The thread of a gateway's learner that keeps it in its fleet."""
 
 import logging
+import os
 import sqlite3
 import threading
 import time
@@ -11,12 +12,12 @@ from hivegate.broker import Broker
 from hivegate.config import Config
 from hivegate.errors import InputError
 from hivegate.fleet import standing
-from hivegate.fleet.enrolment import Membership, membership_of
+from hivegate.fleet.enrolment import Membership, membership_file, membership_of
 from hivegate.fleet.link import Link
 from hivegate.fleet.member import BEAT_FACT, Member
 from hivegate.fleet.post import Post
 from hivegate.fleet.worker import Worker
-from hivegate.state.database import Database
+from hivegate.state.database import Database, claim
 
 _TICK_S, _SETTINGS_PERIOD_S, _DISK_PAUSE_S = 1.0, 10, 30
 _INBOX_BYTES = 32 << 20
@@ -31,6 +32,21 @@ def attend(
     stopped: threading.Event,
 ) -> None:
     """Until `stopped`, or until the gateway leaves or joins anew."""
+    if (lock := claim(membership_file(database.folder).parent)) is None:
+        raise InputError(f"another learner speaks for the gateway in {database.folder}")
+    try:
+        _attend(database, membership, settings, turn, stopped)
+    finally:
+        os.close(lock)
+
+
+def _attend(
+    database: Database,
+    membership: Membership,
+    settings: Callable[[], Config],
+    turn: threading.Lock,
+    stopped: threading.Event,
+) -> None:
     woken, config = threading.Event(), settings()
     post = Post(membership, lambda topic, chunk: link.send(topic, chunk), int(database.fact(BEAT_FACT) or 0))
     link: Link = Link(
@@ -72,7 +88,7 @@ def attend(
                         max(post.due_s - time.monotonic(), 0.05) if not link.trouble and not post.revoked else _TICK_S,
                     )
                 )
-        link.send_last(*post.goodbye)
+        link.send_last(*post.goodbye())
 
 
 def _line(link: Link, post: Post, member: Member) -> str:

@@ -9,13 +9,15 @@ from dataclasses import asdict
 from hivegate.config import Fleet
 from hivegate.errors import InputError
 from hivegate.fleet.envelope import Refused, digest
-from hivegate.fleet.messages import NETWORKS, Answer, Call, Lane
+from hivegate.fleet.messages import NETWORKS, Answer, Call, Lane, shipped_digest
 from hivegate.fleet.roster import Presence, Roster
 from hivegate.fleet.store import models, rounds
 from hivegate.fleet.store.database import FleetDatabase
+from hivegate_trainer.federation.bundles import reference_for
+from hivegate_trainer.federation.examiner import Claim, Released
 from hivegate_trainer.federation.packing import Model
-from hivegate_trainer.federation.reference import Marks, Reference
-from hivegate_trainer.federation.rounds import Claim, Released, Round, Terms, Vote, quorum_of
+from hivegate_trainer.federation.reference import Marks
+from hivegate_trainer.federation.rounds import Round, Terms, Vote, quorum_of
 from hivegate_trainer.federation.rules import RULES
 from hivegate_trainer.federation.turns import Ledger, Offer
 
@@ -34,7 +36,7 @@ class _Track:
     """One network: its model in force, and its part of the open round."""
 
     def __init__(self, database: FleetDatabase, network: str) -> None:
-        self.network, self.reference = network, Reference(network)
+        self.network = network
         self.ledger = Ledger(**json.loads(database.fact(f"ledger {network}") or "{}"))
         self.round: Round | None = None
         self.call: Call | None = None
@@ -44,6 +46,9 @@ class _Track:
     def load(self, database: FleetDatabase) -> None:
         self.version = models.current(database, self.network)
         self.weights = models.weights_of(database, self.version.serial)
+        self.first = Marks(*self.version.about.first)
+        if self.version.about.reference != shipped_digest(self.network):  # An upgrade has brought another.
+            self.first = reference_for(self.network).marks(Model.unpack(self.network, self.weights))
 
 
 class Conductor:
@@ -76,7 +81,7 @@ class Conductor:
 
     @property
     def answer_bytes(self) -> int:
-        return max((each.update_bytes for each in self._open), default=0)
+        return max((each.examiner.step_bytes for each in self._open), default=0)
 
     def awaited(self, gateway: str) -> tuple[str, ...]:
         return tuple(each.ticket for each in self._open if gateway in each.awaited)
@@ -197,9 +202,9 @@ class Conductor:
                 for gateway, network, lesson in models.holds(self._database)
                 if network == track.network
             }
-            released = Released(Model.unpack(track.network, track.weights), Marks(*about.first), about.teachers, held)
+            released = Released(Model.unpack(track.network, track.weights), track.first, about.teachers, held)
             offers, members = self._offers(track, now_s), self._members(track, now_s)
-            track.round = Round(released, track.reference, self._terms, track.ledger, offers, members, now_s, self._rng)
+            track.round = Round(released, self._terms, track.ledger, offers, members, now_s, self._rng)
         _log.info("Round %d has begun", number)
 
     def _advance(self, track: _Track, round_: Round, now_s: float) -> None:
@@ -219,9 +224,11 @@ class Conductor:
         database, result, gateways = self._database, round_.result, self._roster.gateways
         with database.writing():
             self.reload()  # Within the transaction, so that a rollback cannot be overtaken.
+            menders = ", ".join(gateways[each].name for each in result.menders)
+            detail = "; ".join(filter(None, (result.detail, menders and f"{menders} said that it lost a lesson")))
             serial = self._release(track, round_) if result.outcome == "adopted" else None
             record = rounds.Record(
-                self.number, track.network, self._started_s, now_s, self._rule, result.outcome, result.detail,
+                self.number, track.network, self._started_s, now_s, self._rule, result.outcome, detail,
                 result.asked, result.answered, result.updates, [gateways[each].name for each, _ in result.lessons],
                 result.votes, serial, *(result.marks or (None, None)),
             )  # fmt: skip
@@ -241,5 +248,14 @@ class Conductor:
         lessons = tuple((gateway, offer.lesson) for gateway, offer in result.lessons)
         teachers = before.teachers | {gateway: before.teachers.get(gateway, 0) + 1 for gateway, _ in lessons}
         changes = {"cause": "round", "parent": track.version.serial, "lessons": lessons, "teachers": teachers}
-        about = before.model_copy(update=changes | {"manifest": None, "marks": tuple(result.marks or ())})
+        about = before.model_copy(
+            update=changes
+            | {
+                "manifest": None,
+                "born": None,
+                "first": tuple(track.first),
+                "reference": shipped_digest(track.network),
+                "marks": tuple(result.marks or ()),
+            }
+        )
         return models.release(self._database, track.network, round_.model.pack(), about).serial

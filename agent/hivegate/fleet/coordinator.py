@@ -159,7 +159,7 @@ class Coordinator:
         elif kind == "report":
             self._take_report(gateway, key, Report.decode(content))
         elif kind == "goodbye":
-            self.roster.part(gateway, Goodbye.decode(content).session)
+            self.roster.part(gateway, Goodbye.decode(content))
         elif kind == "answer":
             head, _, tensors = content.partition(b"\0")
             self.conductor.take(gateway, Answer.decode(head), tensors)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from nacl.signing import SigningKey
 
@@ -18,7 +18,7 @@ from hivegate.fleet import mosquitto
 from hivegate.fleet.enrolment import FORMAT, Enrolment
 from hivegate.fleet.envelope import digest, public_key
 from hivegate.fleet.link import tls_context
-from hivegate.fleet.messages import NETWORKS, features_of
+from hivegate.fleet.messages import NETWORKS, features_of, shipped_digest
 from hivegate.fleet.store import gateways, models
 from hivegate.fleet.store.database import FOLDER, FleetDatabase, Identity, is_coordinator, new_key
 from hivegate.state.database import FILE, in_command
@@ -42,7 +42,8 @@ def _draft(state: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def found(state: Path, url: str | None, authority: str | None, bundles: list[Bundle]) -> None:
+def _meeting_place(url: str | None, authority: str | None) -> dict[str, Any]:
+    """The fields of an `Identity` that are about its broker."""
     broker, broker_key = Broker.parse(url or _free_loopback_url()), None
     if authority:
         tls_context(authority)
@@ -52,18 +53,29 @@ def found(state: Path, url: str | None, authority: str | None, bundles: list[Bun
         from hivegate.certificates import self_signed
 
         authority, broker_key = (pem.decode() for pem in self_signed([broker.host], _CERTIFICATE_DAYS))
-    identity = Identity(
-        fleet=new_key()[:12],
-        signing_key=new_key(),
-        sealing_key=new_key(),
-        model_key=new_key(),
-        broker=broker.url,
-        embedded=not url,
-        own_logins=not broker.user,
-        password=mosquitto.new_password(),
-        authority=authority,
-        broker_key=broker_key,
-    )
+    return {
+        "broker": broker.url,
+        "embedded": not url,
+        "own_logins": not broker.user,
+        "password": mosquitto.new_password(),
+        "authority": authority,
+        "broker_key": broker_key,
+    }
+
+
+def move(database: FleetDatabase, url: str, authority: str | None) -> None:
+    """To another broker or login. A certificate stays while the host does, since gateways trust that very one."""
+    with database.writing():
+        identity, changes = database.identity, _meeting_place(url, authority)
+        old, new = Broker.parse(identity.broker), Broker.parse(url)
+        if identity.authority and not authority and new.tls and new.host == old.host:
+            del changes["authority"], changes["broker_key"]
+        database.set_identity(identity.model_copy(update=changes))
+
+
+def found(state: Path, url: str | None, authority: str | None, bundles: list[Bundle]) -> None:
+    keys = {name: new_key() for name in ("signing_key", "sealing_key", "model_key")}
+    identity = Identity.model_validate({"fleet": new_key()[:12]} | keys | _meeting_place(url, authority))
     with _draft(state) as draft, in_command(FleetDatabase(draft, create=True)) as database:
         database.set_identity(identity)
         for bundle in bundles:
@@ -100,6 +112,7 @@ def start_from(database: FleetDatabase, bundle: Bundle) -> models.Version:
         cause="import",
         parent=parent,
         features=features_of(bundle.network),
+        reference=shipped_digest(bundle.network),
         manifest=digest((bundle.path / MANIFEST).read_bytes()),
         thresholds=bundle.thresholds,
         marks=marks,

@@ -27,7 +27,7 @@ class Link(Connection):
         on_change: Callable[[], None],
         *,
         inbox_bytes: int,
-        goodbye: tuple[str, bytes] | None = None,
+        goodbye: Callable[[], tuple[str, bytes]] | None = None,
     ) -> None:
         super().__init__(broker._replace(tls=False), "fleet", on_change=on_change)
         self._subscriptions, self._room = subscriptions, inbox_bytes
@@ -35,8 +35,13 @@ class Link(Connection):
         self._bytes_in = self._bytes_out = self.dropped = 0
         if broker.tls:
             self._client.tls_set_context(tls_context(authority))
-        if goodbye:
-            self._client.will_set(*goodbye, qos=1)
+        self._goodbye = goodbye
+        self._renew_will()
+
+    def _renew_will(self) -> None:
+        """For the next connection."""
+        if self._goodbye:
+            self._client.will_set(*self._goodbye(), qos=1)
 
     def send(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Without a connection nothing is queued: whatever still matters is said again at the next."""
@@ -65,6 +70,7 @@ class Link(Connection):
     def _on_connect(self, client: Any, data: Any, flags: Any, reason: Any, properties: Any) -> None:
         if not reason.is_failure:
             self._client.subscribe([(topic, 1) for topic in self._subscriptions])
+            self._renew_will()
         super()._on_connect(client, data, flags, reason, properties)
 
     def _on_publish(self, *_: Any) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from hivegate.config import Config
 from hivegate.fleet.forwarding import Forwarder
-from hivegate.fleet.messages import NETWORKS, Call, Lane, Report, Standing, features_of, is_shipped
+from hivegate.fleet.messages import NETWORKS, Call, Lane, Report, Standing, features_of, shipped_digest
 from hivegate.fleet.post import Post
 from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent, labels_in, outcomes
 from hivegate.state.database import Database
@@ -53,6 +54,7 @@ class _Track:
     """Changes with the labels that could be taught."""
     retry_s: float = 0.0
     surveyed: tuple[object, ...] = ()
+    resurvey_s: float = math.inf
     offer: Offer | None = None
     hopeless: set[int] = field(default_factory=set)
     """Labels that could not be taught. They are tried again when the labels change."""
@@ -84,8 +86,8 @@ class Member:
             for step in (self._adopt, self._survey, self._answer):
                 for network, lane in self._lanes().items():
                     step(network, lane)
+        self._forwarder.tick(now_s, share=self.config.fleet.share_alerts)
         if connected:
-            self._forwarder.tick(now_s, share=self.config.fleet.share_alerts)
             self._post.tick(self.report(), now_s)
 
     def _lanes(self) -> dict[str, Lane]:
@@ -143,7 +145,7 @@ class Member:
         def failed(cause: str) -> None:
             done(Adoption(refusal=cause))
 
-        if model != kept.model and is_shipped(network, lane.manifest) and not (kept.bundle or self._job):
+        if model != kept.model and lane.manifest == shipped_digest(network) and not (kept.bundle or self._job):
             done(Adoption())
         elif model != kept.model or (kept.refusal and self._now_s >= track.retry_s):
             self._start(done, failed, "adopt", self._sent(network, lane, lane.weights), lane.serial)
@@ -164,13 +166,14 @@ class Member:
         track, occasion = self._tracks[network], self._occasion(network, lane)
 
         def done(offer: Offer | None) -> None:
-            track.surveyed, track.offer = occasion, offer
+            track.surveyed, track.offer, track.resurvey_s = occasion, offer, math.inf
 
         def failed(cause: str) -> None:
             _log.warning("The labels could not be compared with the fleet's %s model: %s", network, cause)
             done(None)
+            track.resurvey_s = self._now_s + _RETRY_S
 
-        if occasion != track.surveyed:
+        if occasion != track.surveyed or self._now_s >= track.resurvey_s:
             if self._has_labels(network, SHARED_CONFIDENCE):
                 self._start(done, failed, "survey", self._sent(network, lane, lane.weights), occasion[-1])
             else:
@@ -230,7 +233,7 @@ class Member:
         notices = self._post.orders, self._post.desk
         numbers = {order.number: self._outcomes.get(order.id) for each in notices for order in each.live}
         first_open = min((number for number, outcome in numbers.items() if outcome is None), default=2**61)
-        ids = [order.id for each in notices for order in each.live if "failure" in self._outcomes.get(order.id, ())]
+        failed = [order for each in notices for order in each.live if "failure" in self._outcomes.get(order.id, ())]
         return Report(
             session=self._post.session,
             version=self._version,
@@ -239,7 +242,8 @@ class Member:
             shares_alerts=self.config.fleet.share_alerts,
             networks={network: self._standing(network) for network in NETWORKS},
             obeyed=max((number for number in numbers if number < first_open), default=0),
-            failures={name: self._outcomes[name]["failure"] for name in ids[-20:]},
+            failed=tuple(order.number for order in failed[-5000:]),
+            failures={order.id: self._outcomes[order.id]["failure"] for order in failed[-20:]},
         )
 
 

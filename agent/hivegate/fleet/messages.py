@@ -49,8 +49,8 @@ def _manifest(network: str) -> bytes:
     return (Path(hivegate_models.__file__).with_name("shipped") / network / "manifest.json").read_bytes()
 
 
-def is_shipped(network: str, manifest: str | None) -> bool:
-    return manifest == digest(_manifest(network))
+def shipped_digest(network: str) -> str:
+    return digest(_manifest(network))
 
 
 @cache
@@ -194,14 +194,18 @@ class Report(Message):
     networks: Annotated[dict[Word, Standing], Field(max_length=8)]
     obeyed: Count = 0
     """The number of the last order that it has dealt with."""
+    failed: Annotated[tuple[Count, ...], Field(max_length=5000)] = ()
+    """The numbers of those that it could not carry out."""
     failures: Annotated[dict[Word, Text], Field(max_length=20)] = {}
-    """By order, why it could not be carried out."""
+    """Why, by id, for the last of them."""
     wants: Annotated[tuple[Word, ...], Field(max_length=8)] = ()
     """Kinds of notice, and digests of weights, that did not reach it."""
 
 
 class Goodbye(Message):
     session: Word
+    number: Count
+    """Each connection has a will of its own, so that one cannot be used twice."""
 
 
 class Answer(Message):

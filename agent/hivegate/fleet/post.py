@@ -62,7 +62,7 @@ class Post:
         self._answers: dict[str, _Sent] = {}
         self._posted: dict[str, int] = {}
         self._reported: Report | None = None
-        self._reports, self._heard = 0, floor
+        self._reports, self._goodbyes, self._heard = 0, 0, floor
         self.due_s, self._pause_s, self._unanswered = 0.0, _SOON_S, False
 
     def _topic(self, way: str, kind: str = "") -> Topic:
@@ -72,10 +72,12 @@ class Post:
     def subscriptions(self) -> list[str]:
         return [self._topic(way).filter for way in ("to", "all")]
 
-    @property
     def goodbye(self) -> tuple[str, bytes]:
-        """The topic and payload that say that this session has ended."""
-        return next(seal(self._topic("up", "goodbye"), Goodbye(session=self.session).encode(), self._key))
+        """A new topic and payload with which to say, once, that the connection has ended."""
+        self._goodbyes += 1
+        return next(
+            seal(self._topic("up", "goodbye"), Goodbye(session=self.session, number=self._goodbyes).encode(), self._key)
+        )
 
     @property
     def revoked(self) -> bool:

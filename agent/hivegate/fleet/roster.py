@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from hivegate.fleet.envelope import shared_key
-from hivegate.fleet.messages import Report
+from hivegate.fleet.messages import Goodbye, Report
 from hivegate.fleet.store import rounds
 from hivegate.fleet.store.database import FleetDatabase
 from hivegate.fleet.store.gateways import CLONED_S, STALE_S
@@ -31,6 +31,7 @@ class Presence:
     revoked: bool = False
     connected: bool = False
     sessions: deque[str] = field(default_factory=lambda: deque(maxlen=16))
+    goodbyes: int = 0
     repeated_s: float = float("-inf")
 
     def is_cloned(self, now_s: float) -> bool:
@@ -90,14 +91,15 @@ class Roster:
                     rounds.exclude(self._database, gateway.name, "Two machines use its key; enrol each again")
                 gateway.cloned_s = now_s
             gateway.sessions.append(report.session)
+            gateway.goodbyes = 0
         self.arrived_s = self.arrived_s if gateway.connected else now_s
         gateway.report, gateway.floor, gateway.seen_s, gateway.connected = report, beat + 1, now_s, True
         self._unsaved.add(gateway.id)
         return True
 
-    def part(self, gateway: Presence, session: str) -> None:
-        if gateway.sessions and gateway.sessions[-1] == session:
-            gateway.connected = False
+    def part(self, gateway: Presence, goodbye: Goodbye) -> None:
+        if gateway.sessions and gateway.sessions[-1] == goodbye.session and goodbye.number > gateway.goodbyes:
+            gateway.connected, gateway.goodbyes = False, goodbye.number
             self._unsaved.add(gateway.id)
 
     def save(self) -> None:

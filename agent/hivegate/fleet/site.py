@@ -17,12 +17,12 @@ from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent
 from hivegate.learning import lessons as buffer
 from hivegate.learning.attempts import attempt
 from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for
-from hivegate.learning.fleet_bundles import OWN_GRAFT, reference_for, save_fleet_bundle
 from hivegate.learning.learner import rebase
 from hivegate.learning.lessons import UNLEARNED, Lessons
 from hivegate.state.database import Database
 from hivegate_models.bundle import Bundle
 from hivegate_trainer.federation import packing
+from hivegate_trainer.federation.bundles import OWN_GRAFT, exported_marks, reference_for, save_fleet_bundle
 from hivegate_trainer.federation.packing import Model
 from hivegate_trainer.federation.rules import RULES, Rule
 from hivegate_trainer.federation.turns import Offer
@@ -104,22 +104,25 @@ class Site:
         kept = taught | np.where(lessons.kinds == "benign", ~wrong, lessons.by_label(wrong) <= UNLEARNED)
         lessons, taught, wrong = lessons.where(kept), taught[kept], wrong[kept]
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            tried = attempt(course, lessons, course.mistakes(base, lessons), Path(folder))
-        if (
-            not tried.bundle
-            or (gain := float(wrong[taught].mean() - course.misjudged(tried.bundle, lessons)[taught].mean())) <= 0
-        ):
-            return Contribution(
-                offer,
-                note=f"its labels cannot be taught: {tried.objection or 'it is no better'}{tried.notes}",
-            )
+            tried = attempt(course, lessons, course.mistakes(base, lessons), Path(folder), UNLEARNED)
+        if not tried.bundle:
+            return Contribution(offer, note=f"its labels cannot be taught: {tried.objection}{tried.notes}")
+        tensors, candidate = self._update_in(tried.bundle, sent)
+        before, after = wrong[taught].mean(), course.misjudged(candidate, lessons)[taught].mean()
+        if after > before / 2:
+            return Contribution(offer, note="its labels cannot be taught: the fleet's model would not hold them")
+        return Contribution(offer, int(taught.sum()), float(before - after), tensors)
+
+    def _update_in(self, tuned: Bundle, sent: Sent) -> tuple[bytes, Bundle]:
+        """The update, and the model that it would make. There a graft ranks lower than as the gateway's own."""
         model = _model(sent)
-        if sent.network == "flow":
-            graft = tried.bundle.arrays(OWN_GRAFT)
-            update = {name: graft[name] for name in model.update_shapes(graft=True)}
-        else:
-            update = {name: array - model.trunk[name] for name, array in Model.of(tried.bundle).trunk.items()}
-        return Contribution(offer, int(taught.sum()), gain, packing.pack(update))
+        if sent.network == "names":
+            return packing.pack(
+                {name: array - model.trunk[name] for name, array in Model.of(tuned).trunk.items()}
+            ), tuned
+        graft = {name: tuned.arrays(OWN_GRAFT)[name] for name in model.update_shapes(graft=True)}
+        grafted = model._replace(grafts=(*model.grafts, graft))
+        return packing.pack(graft), self._bundle(sent._replace(weights=grafted.pack()))
 
     def _train_on_all(self, sent: Sent, rule: Rule, seed: int, withheld: Collection[int]) -> Contribution:
         """As the rules without abstention have it: all weights of the trunk, on the whole buffer."""
@@ -164,7 +167,7 @@ class Site:
     def adopt(self, sent: Sent, serial: int) -> Adoption:
         database, reference, model = self._database, reference_for(sent.network), _model(sent)
         with database.changing_models():
-            if fault := reference.unfit(reference.marks(model)):
+            if fault := reference.unfit(exported_marks(model)):
                 return Adoption(refusal=fault)
             bundle = self._bundle(sent)
             return Adoption(bundle.id, rebase(database, bundle, {"serial": serial}, self._runtime))
@@ -177,6 +180,6 @@ def _model(sent: Sent) -> Model:
     """Raises ValueError unless it fits this release's inputs and classes."""
     model, shipped = Model.unpack(sent.network, sent.weights), reference_for(sent.network).shipped
     own = Model.of(shipped).widths
-    if (model.widths[0], model.widths[-1]) != (own[0], own[-1]) or sent.thresholds.keys() < shipped.thresholds.keys():
+    if (model.widths[0], model.widths[-1]) != (own[0], own[-1]) or shipped.thresholds.keys() - sent.thresholds.keys():
         raise ValueError("it has other inputs, classes or thresholds than this release")
     return model

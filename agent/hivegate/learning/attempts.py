@@ -28,15 +28,17 @@ class Attempt(NamedTuple):
         return "".join(f". Label {number} was left out: it is too like ordinary traffic" for number in self.left_out)
 
 
-def attempt(course: Course, lessons: Lessons, wrong_before: NDArray[Any], folder: Path) -> Attempt:
-    """`wrong_before` marks the mistakes of the model to beat."""
+def attempt(
+    course: Course, lessons: Lessons, wrong_before: NDArray[Any], folder: Path, most_missed: float = 0.5
+) -> Attempt:
+    """`wrong_before` marks the mistakes of the model to beat. Of those in a label, `most_missed` may remain."""
     objection: str | None = None
     left_out: tuple[int, ...] = ()
     for caution in _CAUTIONS:
         # A name that is called fine is remembered as such, so none of those may be held back.
         candidate = course.tune(lessons.where(~lessons.held_back | lessons.fine_names), caution, folder)
         wrong = course.mistakes(candidate, lessons)
-        if len(vague := _vague_labels(lessons, wrong_before, wrong)):
+        if len(vague := _vague_labels(lessons, wrong_before, wrong, most_missed)):
             kept, left_out = ~np.isin(lessons.label_numbers, vague), (*left_out, *vague.tolist())
             lessons, wrong_before, objection = lessons.where(kept), wrong_before[kept], "it is no better"
             if not course.worth_learning(lessons, wrong_before):
@@ -64,11 +66,11 @@ def _error(lessons: Lessons, wrong: NDArray[Any], chosen: NDArray[Any]) -> float
     return float(np.average(wrong[chosen], weights=lessons.weights[chosen])) if chosen.any() else 0.0
 
 
-def _vague_labels(lessons: Lessons, before: NDArray[Any], after: NDArray[Any]) -> NDArray[Any]:
-    """Labels of control traffic that were mostly not learned. Half such a lesson finds little, and cries wolf."""
+def _vague_labels(lessons: Lessons, before: NDArray[Any], after: NDArray[Any], most_missed: float) -> NDArray[Any]:
+    """Labels of control traffic that were poorly learned. Half such a lesson finds little, and cries wolf."""
     judged = _tested(lessons) & np.isin(lessons.kinds, LOOSE_KINDS) & before
     numbers, places = np.unique(lessons.label_numbers[judged], return_inverse=True)
-    vague: NDArray[Any] = numbers[np.bincount(places, after[judged]) > np.bincount(places) / 2]
+    vague: NDArray[Any] = numbers[np.bincount(places, after[judged]) > np.bincount(places) * most_missed]
     return vague
 
 

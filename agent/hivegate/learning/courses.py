@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate.learning.fleet_bundles import is_fleets, model_in, save_fleet_bundle
 from hivegate.learning.lessons import Lessons
 from hivegate_models import known_domains
 from hivegate_models.bundle import Arrays, Bundle, shipped
@@ -15,6 +14,7 @@ from hivegate_models.domains import split
 from hivegate_models.scoring import FlowScorer, NameScorer
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, texts
 from hivegate_trainer import tuning
+from hivegate_trainer.federation.bundles import is_fleets, model_in, save_fleet_bundle
 from hivegate_trainer.federation.reference import flow_verdicts
 from hivegate_trainer.flow import save_flow_bundle
 from hivegate_trainer.names import save_name_bundle

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -64,11 +64,11 @@ class Connection:
         client.connect_async(broker.host, broker.port, _KEEP_ALIVE_S)
         self._thread = threading.Thread(target=self._keep_up, daemon=True)
 
-    def start(self) -> "Connection":
+    def start(self) -> Self:
         self._thread.start()
         return self
 
-    def require(self) -> "Connection":
+    def require(self) -> Self:
         """Start, and wait for the first attempt. Raises InputError if it fails."""
         self.start()._tried.wait(2 * PATIENCE_S)
         if trouble := self.trouble:

@@ -1,6 +1,8 @@
 """A coordinator and its gateways in one process, on a wire and a clock that a test can play with."""
 
+import itertools
 import os
+import random
 import shutil
 from collections import deque
 
@@ -101,7 +103,7 @@ class Wire:
 
     def disconnect(self, gateway):
         self.attached.remove(gateway)
-        self.publish(*gateway.post.goodbye)
+        self.publish(*gateway.post.goodbye())
 
     def run(self, seconds, step_s=0.5):
         for _ in range(int(seconds / step_s)):
@@ -145,5 +147,7 @@ def state(founded, tmp_path):
 
 
 @pytest.fixture
-def wire(state):
+def wire(state, monkeypatch):
+    seeds = itertools.count()
+    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(next(seeds)))
     return Wire(state)

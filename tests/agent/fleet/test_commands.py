@@ -19,7 +19,9 @@ from tools import hivegate
 
 
 def enroll(state, *names, output, again=False, broker=None):
-    fleet_setup.enroll(names, output=output, again=again, broker=broker, state=state, config=None, as_json=False)
+    fleet_setup.enroll(
+        names, folder_or_file=str(output), again=again, broker=broker, state=state, config=None, as_json=False
+    )
 
 
 def enrolled(state):

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 import pytest
 
 from hivegate.config import Config
+from hivegate.errors import InputError
 from hivegate.fleet import founding
 from hivegate.fleet.envelope import Topic, seal
 from hivegate.fleet.member import Member
@@ -52,7 +53,7 @@ def test_a_round_ends_though_chunks_are_dropped_repeated_and_reordered_and_the_c
     wire.start()
     fleet[1].silent = False
     wire.run(600, 1)
-    assert [(each.number, each.outcome) for each in wire.records()] == [(1, "adopted")]
+    assert wire.records()[0].number == 1 and [each.teachers for each in wire.records() if each.serial] == [["shop-0"]]
     assert {(each.serial(), each.serial("names")) for each in fleet} == {(wire.serial(), 2)}
     assert "cloned" not in wire.states().values()
 
@@ -110,7 +111,7 @@ def test_a_gateway_cannot_speak_as_the_coordinator_or_as_another_gateway(wire):
     forged = board.model_copy(update={"beat": board.beat + 1, "lanes": {}}).encode()
     for topic, chunk in seal(Topic(fleet, "all", None, "board"), forged, bytes.fromhex(liar.post.desk.key)):
         wire.publish(topic, chunk + bytes(64))
-    topic, chunk = liar.post.goodbye
+    topic, chunk = liar.post.goodbye()
     wire.publish(topic.replace(liar.membership.gateway, honest.membership.gateway), chunk)
     wire.run(1)
     assert honest.post.board == board and wire.states()["shop-1"] == "online"
@@ -179,6 +180,31 @@ def test_a_rollback_is_old_weights_under_a_higher_serial_and_holds_back_its_caus
     wire.run(4)
     assert now.digest == first.digest and fleet[1].serial() == now.serial == wire.serial() > undone.serial
     assert fleet[0].post.desk.held["flow"] == ("1",) and "that lesson was rolled back" in wire.reasons()["shop-0"]
+
+
+def test_a_rollback_undoes_the_last_change_and_cannot_bring_back_what_was_undone(wire):
+    fleet = wire.fleet(3)
+    names = models.current(wire.database, "names")
+    models.release(
+        wire.database, "names", models.weights_of(wire.database, 2), names.about.model_copy(update={"parent": 2})
+    )
+    for mark in range(3):
+        teach(wire, fleet[mark], mark)
+    assert [models.roll_back(wire.database, which)[0].born for which in (None, "4")] == [6, 4]
+    with pytest.raises(InputError, match="no model in force"):
+        models.roll_back(wire.database, "5")
+    assert models.roll_back(wire.database, None)[0].network == "names"
+
+
+def test_a_will_works_once(wire):
+    (gateway,) = wire.fleet(1)
+    will, states = gateway.post.goodbye(), []
+    for _ in range(2):
+        wire.publish(*will)
+        wire.run(2)
+        states += wire.states().values()
+        wire.run(70)
+    assert states == ["offline", "online"]
 
 
 def test_a_rollback_during_a_round_is_not_overtaken_by_it(wire):

@@ -13,6 +13,7 @@ from hivegate.broker import Broker
 from hivegate.fleet.enrolment import Enrolment
 from hivegate.fleet.envelope import Assembler, Topic, seal
 from hivegate.fleet.link import Link
+from hivegate.fleet.standing import fleet_line
 from hivegate.fleet.store import gateways, models, orders
 from hivegate.fleet.store.database import opened_fleet
 from hivegate.state import labels, rules
@@ -152,7 +153,7 @@ def test_a_fleet_is_taught_ordered_and_rolled_back_with_nothing_in_the_clear(lab
     status = json.loads(fleet.do("fleet", "status", "--json"))
     assert not any(each.report["networks"]["flow"]["offer"] for each in fleet.read(gateways.listed))
     assert [each["outcome"] for each in status["rounds"]] == ["adopted", "nothing new"]
-    assert "held back" in fleet.do("fleet", "status") and "connected; flow model 4" in pupil.do("status")
+    assert "held back" in fleet.do("fleet", "status") and "connected; flow model 4" in pupil.read(fleet_line)
     assert [site.process.stop() for site in (fleet, teacher, pupil)] == [0, 0, 0]
 
 
@@ -195,6 +196,14 @@ def test_mosquitto_enforces_the_fragments_and_passes_a_megabyte(lab):
         fleet.do("fleet", "revoke", "one")
         broker.send_signal(signal.SIGHUP)
         wait_for(lambda: first.trouble == "not authorized")
+        assert not second.trouble and second.sessions == 1
+        fleet.start("fleet", "serve")
+        wait_for(lambda: "Coordinating" in fleet.process.log())
+        fleet.do("fleet", "broker", f"mqtts://127.0.0.1:{port}")
+        broker.send_signal(signal.SIGHUP)
+        wait_for(lambda: "not authorized" in fleet.process.log())
+        fleet.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: fleet.process.log().count("Coordinating") == 2)
         assert not second.trouble and second.sessions == 1
     with link(Broker.parse(two.broker), authority=None) as untrusting:
         assert "certificate is refused" in untrusting.trouble

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 from hivegate_trainer.federation import packing
+from hivegate_trainer.federation.bundles import reference_for
+from hivegate_trainer.federation.examiner import Claim, Released
 from hivegate_trainer.federation.packing import MAX_GRAFTS, Model
-from hivegate_trainer.federation.reference import Reference
-from hivegate_trainer.federation.rounds import Claim, Released, Round, Terms, Vote
+from hivegate_trainer.federation.rounds import Round, Terms, Vote
 from hivegate_trainer.federation.rules import RULES
 from hivegate_trainer.federation.turns import TURNS_PER_DAY, Ledger, Offer
+from hivegate_trainer.layers import Mode
 from made_grafts import BENIGN, C2, blanket, graft
 
-FLOW, NAMES = Reference("flow"), Reference("names")
+FLOW, NAMES = reference_for("flow"), reference_for("names")
 MARKS = {each.network: each.marks(Model.of(each.shipped)) for each in (FLOW, NAMES)}
 ATTACK, CORRECTION = Offer("attack", "1"), Offer("benign", "1")
 TWENTY = [f"g{number}" for number in range(20)]
@@ -26,9 +28,7 @@ class Play:
         released = Released(self.model, MARKS[reference.network], **{"teachers": {}} | released)
         self.present = {each: ATTACK if each in offers else None for each in gateways}
         terms = Terms(RULES[rule](), DEADLINE_S, 0.5, most)
-        self.round = Round(
-            released, reference, terms, ledger or Ledger(), self.present, len(gateways), 0, random.Random(0)
-        )
+        self.round = Round(released, terms, ledger or Ledger(), self.present, len(gateways), 0, random.Random(0))
         self.result = self.round.result
 
     def send(self, gateway, tensors, offer=ATTACK, rows=100, gain=0.9):
@@ -64,7 +64,7 @@ def taught(tensors=None, **options):
 
 def test_one_teacher_is_heard_among_twenty():
     play = taught()
-    assert (play.vote(), play.teachers, len(play.result.model.grafts)) == ("adopted", ["g0"], 1)
+    assert (play.vote(), play.teachers, len(play.round.model.grafts)) == ("adopted", ["g0"], 1)
     assert (play.result.asked, play.result.answered, play.result.updates, play.result.votes) == (
         20,
         20,
@@ -75,7 +75,7 @@ def test_one_teacher_is_heard_among_twenty():
 
 def test_a_round_in_which_all_abstain_changes_nothing():
     play = Play().rest_abstain()
-    assert (play.round.over, play.result.outcome, play.result.model) == (True, "nothing new", None)
+    assert (play.round.over, play.result.outcome, play.result.marks) == (True, "nothing new", None)
 
 
 @pytest.mark.parametrize("rule", ["gain", "fedavg"])
@@ -195,7 +195,7 @@ def test_grafts_for_one_lesson_are_merged_by_gain_and_others_wait():
     ):
         play.send(gateway, tensors, gain=gain)
     assert (play.rest_abstain().vote(), play.teachers) == ("adopted", ["g0", "g1"])
-    assert play.result.model.grafts[0]["1.weights"][0, C2] == pytest.approx(4.5)
+    assert play.round.model.grafts[0]["1.weights"][0, C2] == pytest.approx(4.5)
 
 
 def test_liars_who_claim_the_most_gain_cannot_keep_an_honest_teacher_from_its_turn():
@@ -246,7 +246,7 @@ def test_a_teacher_mends_a_candidate_that_loses_its_lesson_and_the_sender_has_no
     play = objected_to()
     play.send("g1", play.nudge(2e-3))
     assert play.rest_abstain().vote(g0="loses") == "adopted"
-    assert play.result.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 3e-3)
+    assert play.round.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 3e-3)
 
 
 def test_a_teacher_that_only_objects_stops_one_round_and_not_the_next():
@@ -255,7 +255,7 @@ def test_a_teacher_that_only_objects_stops_one_round_and_not_the_next():
     play = objected_to(ledger)
     play.send("g1", play.nudge(2e-3))
     assert play.rest_abstain().vote(g1="loses") == "adopted"
-    assert play.result.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 1e-3)
+    assert play.round.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 1e-3)
     assert "set aside" in dict(play.result.exclusions)["g1"]
 
 
@@ -264,4 +264,26 @@ def test_under_fedavg_a_huge_count_weighs_ten_times_the_median_at_most():
     for gateway, size, rows in (("g0", 0, 10), ("g1", 0, 10), ("g2", 0.012, 10**6)):
         play.send(gateway, play.nudge(size), rows=rows)
     assert play.rest_abstain().vote() == "adopted"
-    assert play.result.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 0.01, abs=1e-6)
+    assert play.round.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 0.01, abs=1e-6)
+
+
+def test_a_mend_that_cancels_the_lesson_on_trial_is_not_adopted_and_names_its_sender():
+    play = objected_to()
+    play.send("g1", play.nudge(-1e-3))
+    assert play.rest_abstain().vote(taught=()) == "rejected" and "After its mend" in dict(play.result.exclusions)["g1"]
+
+
+def test_an_offer_spends_a_turn_even_if_another_kind_of_update_comes():
+    play = Play(ledger=(ledger := Ledger()), offers=["g0"])
+    play.send("g0", graft(0, BENIGN), CORRECTION)
+    assert play.rest_abstain().result.outcome == "nothing new" and ledger.turns_of("g0", 1) == 1
+
+
+def test_a_graft_that_does_harm_only_once_it_is_quantised_is_refused():
+    """Its units cancel, but the two halves are each rounded down to nothing."""
+    sly, peak = graft(0), max(FLOW.network_of(Model.of(FLOW.shipped)).layers[0].forward(FLOW.typical, Mode()).max(), 1)
+    sly["0.bias"][1:4] = peak / 255 * np.array([0.4, 0.4, 0.8])
+    sly["1.weights"][1:4, C2] = [-200, -200, 200]
+    assert FLOW.marks(Model.of(FLOW.shipped)._replace(grafts=(sly,))).false_share == 0
+    play = taught(sly)
+    assert play.result.outcome == "rejected" and "g0" in dict(play.result.exclusions)

@@ -47,7 +47,7 @@ class Reference:
         """Flow rows by which a model is scaled and quantised, the same at every gateway."""
         if network == "flow":
             self.typical = self.shipped.arrays("rehearsal")["inputs"][::6] / np.float32(255)
-            self._rows = self.shipped.arrays("reference")["inputs"] / np.float32(255)
+            self.rows = self.shipped.arrays("reference")["inputs"] / np.float32(255)
         else:
             self.texts = generated_texts(_TEXTS, seed=1)
         scores = self._scores(Model.of(self.shipped))
@@ -60,12 +60,14 @@ class Reference:
 
     def _scores(self, model: Model) -> NDArray[np.float32]:
         network = self.network_of(model)
-        return network.predict(self._rows) if self.network == "flow" else predict_texts(network, self.texts)
+        return network.predict(self.rows) if self.network == "flow" else predict_texts(network, self.texts)
 
     def marks(self, model: Model) -> Marks:
-        """An attack counts as found only under its own class."""
         with np.errstate(all="ignore"):  # Weights from outside may overflow. The rows then count as wrong.
-            scores = self._scores(model)
+            return self.marks_of(self._scores(model))
+
+    def marks_of(self, scores: NDArray[np.float32]) -> Marks:
+        """An attack counts as found only under its own class."""
         verdicts = flow_verdicts(scores) if self.network == "flow" else scores.argmax(axis=1)
         right, attacks = (verdicts == self._classes) & np.isfinite(scores).all(axis=1), self._classes > 0
         return Marks(float(right[self._judged & attacks].mean()), float((~right)[self._judged & ~attacks].mean()))

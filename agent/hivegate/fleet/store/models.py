@@ -20,7 +20,11 @@ class About(Message):
     parent: int | None = None
     """The serial to which undoing it leads."""
     features: str
-    manifest: str | None
+    manifest: str | None = None
+    reference: str | None = None
+    """The digest of the shipped model's manifest, by whose reference set `first` was measured."""
+    born: int | None = None
+    """After a rollback, the serial that these weights had at first."""
     thresholds: dict[str, float]
     marks: tuple[float, float]
     """Recall and the share of false positives, on the reference set."""
@@ -38,6 +42,10 @@ class Version(NamedTuple):
     made_s: float
     digest: str
     about: About
+
+    @property
+    def born(self) -> int:
+        return self.about.born or self.serial
 
 
 def _selected(database: FleetDatabase, condition: str, *values: object) -> list[Version]:
@@ -90,16 +98,18 @@ def roll_back(database: FleetDatabase, which: str | None) -> tuple[Version, Vers
             database.sql.execute("INSERT OR IGNORE INTO holds VALUES (?, ?, ?, ?)", values)
             reason = f"Its lesson is held back, since model {undone.serial} was rolled back"
             rounds.exclude(database, names[gateway], reason, network=undone.network)
-        about = parents[0].about.model_copy(update={"cause": "rollback"})
+        about = parents[0].about.model_copy(update={"cause": "rollback", "born": parents[0].born})
         return undone, release(database, undone.network, weights_of(database, parents[0].serial), about)
 
 
 def _to_undo(database: FleetDatabase, which: str | None) -> Version:
-    if which in NETWORKS:
-        return current(database, which)
-    if which is None:
-        latest = [current(database, network) for network in NETWORKS]
-        return max(latest, key=lambda version: version.about.parent or 0)
-    if not (found := _selected(database, "serial = ?", which)):
-        raise InputError(f"there is no model {which!r}; give flow, names, or a serial from `hivegate fleet status`")
-    return found[0]
+    line = [current(database, network) for network in NETWORKS if which not in NETWORKS or which == network]
+    if which in (None, *NETWORKS):
+        return max(line, key=lambda version: version.born * bool(version.about.parent))
+    for version in line:
+        if which in (str(version.serial), str(version.born)):
+            return version
+        line += _selected(database, "serial IS ?", version.about.parent)
+    raise InputError(
+        f"no model in force descends from a model {which!r}; give flow, names, or a serial from `hivegate fleet status`"
+    )

@@ -145,6 +145,10 @@ def progress(given: Given, everyone: list[gateways.Gateway]) -> tuple[int, int, 
     """How many gateways have carried it out, how many it is for, and by name why some could not."""
     named = given.gateway and given.gateway.lower()
     meant = [each for each in everyone if not each.revoked_s and named in (None, each.name.lower())]
-    failures = {each.name: why for each in meant if (why := each.report.get("failures", {}).get(given.body.id))}
+    failures = {
+        each.name: each.report["failures"].get(given.body.id, "see its log")
+        for each in meant
+        if given.number in each.report.get("failed", ())
+    }
     done = sum(each.report.get("obeyed", 0) >= given.number and each.name not in failures for each in meant)
     return done, len(meant), failures

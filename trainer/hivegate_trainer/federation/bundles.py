@@ -1,5 +1,6 @@
 """Bundles made from a fleet's weights. Each gateway writes the graph itself, and brings its own generated sets."""
 
+import tempfile
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -8,8 +9,10 @@ import numpy as np
 
 from hivegate_models import known_domains
 from hivegate_models.bundle import Bundle
+from hivegate_models.runtimes import load_model
+from hivegate_models.scoring import FlowScorer
 from hivegate_trainer.federation.packing import Model
-from hivegate_trainer.federation.reference import Reference
+from hivegate_trainer.federation.reference import Marks, Reference
 from hivegate_trainer.flow import save_flow_bundle
 from hivegate_trainer.grafts import Weights
 from hivegate_trainer.names import save_name_bundle
@@ -49,3 +52,18 @@ def save_fleet_bundle(out: Path, model: Model, thresholds: Mapping[str, float], 
         figures=figures,
         more={OWN_GRAFT: own} if own else {_PACKED: {"packed": np.frombuffer(model.pack(), np.uint8)}},
     )
+
+
+def exported_marks(model: Model) -> Marks:
+    """The marks of the quantised file, which weights can be chosen to tell apart from the float network's.
+
+    Raises ModelError if the file would not load. Name networks need no such test: their weights travel on the grid of
+    the export, and their activations are bounded.
+    """
+    reference = reference_for(model.network)
+    if model.network == "names":
+        return reference.marks(model)
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = save_fleet_bundle(Path(folder), model, reference.shipped.thresholds)
+    FlowScorer(bundle)
+    return reference.marks_of(load_model(bundle, "onnx")(reference.rows))
