@@ -1,6 +1,8 @@
 """`hivegate demo`."""
 
 import logging
+import sys
+import tempfile
 from io import BytesIO
 from pathlib import Path
 
@@ -12,6 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 def demo(*, as_json: bool, save: Path | None) -> None:
+    """Whoever asks for the alerts as JSON, or for the capture, gets the home alone."""
     _log.info("Ten generated minutes of a home: browsing, a speed test, a backup, a torrent, and some attacks.\n")
     capture = home().pcap()
     if save:
@@ -20,9 +23,16 @@ def demo(*, as_json: bool, save: Path | None) -> None:
                 file.write(capture)
         except OSError as error:
             raise InputError(f"{save} cannot be written: {error.strerror}; choose another name") from None
-    replay([BytesIO(capture)], as_json=as_json, gateway="demo")
-    if not (as_json or save):
+    folder = None if as_json or save else Path(tempfile.mkdtemp(prefix="hivegate-demo-"))
+    replay([BytesIO(capture)], as_json=as_json, gateway="demo", state=folder and folder / "home")
+    if folder:
         from hivegate.commands.fleet_demo import fleet_demo
 
-        fleet_demo()
+        fleet_demo(folder)
     _log.info("\nNext: `hivegate replay CAPTURE` for a capture of your own, or `sudo hivegate run -i INTERFACE`.")
+    if folder:
+        # As it was started, since a virtual environment may not be on the path.
+        program = f"{sys.executable} -m hivegate" if sys.argv[0].endswith("__main__.py") else sys.argv[0]
+        _log.info("To see these results on the web page:")
+        for name in ("home", "fleet"):
+            _log.info("  %s web --state %s", program, folder / name)

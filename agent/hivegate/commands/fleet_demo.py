@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -24,8 +23,8 @@ _log = logging.getLogger(__name__)
 class _Stage:
     """Each process keeps its state under its name in one folder, and all log to one file there."""
 
-    def __init__(self, stack: ExitStack) -> None:
-        self.folder, self._stack = Path(tempfile.mkdtemp(prefix="hivegate-demo-")), stack
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self._stack = folder, stack
         self._log = stack.enter_context((self.folder / "log").open("ab"))
         self._daemons: list[subprocess.Popen[bytes]] = []
 
@@ -65,10 +64,10 @@ class _Stage:
         return [len(lines.splitlines()) for lines in printed]
 
 
-def fleet_demo() -> None:
+def fleet_demo(folder: Path) -> None:
     _log.info("\nNow a fleet: a coordinator with its embedded broker, and three shops, each a process of its own.")
     with ExitStack() as stack:
-        stage = _Stage(stack)
+        stage = _Stage(folder, stack)
         stage.run({"fleet": ["fleet", "init"]})
         stage.run({"fleet": ["fleet", "enroll", *_SHOPS, "-o", stage.folder]})
         stage.keep_running("fleet", "fleet", "serve")
@@ -91,7 +90,7 @@ def fleet_demo() -> None:
             counts = stage.replay({name: seed for seed, name in enumerate(_SHOPS[1:], len(_SHOPS))})
             stage.wait_for(lambda: database.value("SELECT count(*) FROM alerts WHERE status = 'open'") >= sum(counts))
     alerts(
-        state=stage.folder / "fleet",
+        state=folder / "fleet",
         config=None,
         as_json=False,
         gateway=None,
@@ -100,7 +99,6 @@ def fleet_demo() -> None:
         last=None,
         follow=False,
     )
-    _log.info("\nTo see this fleet's page: %s web --state %s", _program(), stage.folder / "fleet")
 
 
 def _is_taught(database: FleetDatabase) -> bool:
@@ -108,8 +106,3 @@ def _is_taught(database: FleetDatabase) -> bool:
     return model.about.cause == "round" and all(
         each.serials.get("flow") == model.serial for each in gateways.listed(database)
     )
-
-
-def _program() -> str:
-    """As it was started, since a virtual environment may not be on the path."""
-    return f"{sys.executable} -m hivegate" if sys.argv[0].endswith("__main__.py") else sys.argv[0]
