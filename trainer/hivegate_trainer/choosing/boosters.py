@@ -79,7 +79,8 @@ def _nested_tree(root: dict[str, Any], logit: NDArray[Any]) -> Tree:
 def catboost(task: Task) -> Trained:
     from catboost import CatBoostClassifier
 
-    ours = {"learning_rate": 0.3, "border_count": 64}
+    # With all rows and columns it takes four times as long as any other model.
+    ours = {"learning_rate": 0.5, "rsm": 0.25, "bootstrap_type": "Bernoulli", "subsample": 0.5}
     classes, settings = _Classes(task), {"learning_rate": _PAPER_RATE} if task.paper else ours
     fitted = CatBoostClassifier(
         _ROUNDS, thread_count=1, logging_level="Silent", allow_writing_files=False, random_seed=task.seed, **settings
