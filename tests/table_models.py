@@ -8,11 +8,11 @@ from hivegate_trainer.network import Network
 from hivegate_trainer.saving import save_table_bundle
 
 
-def model_that_flags(folder, above, classes=("benign", "attack")):
+def model_that_flags(folder, above, classes=("benign", "attack"), **figures):
     """It gives the last class to a row in which any of the columns exceeds its whole number in `above`."""
     scaling = Scaling(Input(name, (limit, limit + 1), (0, 1)) for name, limit in above.items())
     weights = np.tile(np.float32([0, 12]), (len(above), 1))
     network = Network([Dense(weights, np.float32([0, -6]), relu=False)])
     rows = np.eye(len(above) + 1, len(above), dtype=np.float32)
-    save_table_bundle(folder, network, scaling=scaling, classes=classes, calibration=rows, figures={})
+    save_table_bundle(folder, network, scaling=scaling, classes=classes, calibration=rows, figures=figures)
     return folder

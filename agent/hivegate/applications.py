@@ -6,6 +6,7 @@ other timeouts than the meter, so a flow takes the number of nfstream's flow tha
 
 import bisect
 import json
+import logging
 import os
 import shutil
 import signal
@@ -20,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from isal import igzip, isal_zlib
 
+from hivegate.capture.gunzip import FIRST_BYTE
 from hivegate.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from hivegate.meter.netflow import Flows
 
 _Key = tuple[int, frozenset[tuple[bytes, int]]]
-_GZIP = b"\x1f\x8b"
+_log = logging.getLogger(__name__)
 
 
 class Applications:
@@ -37,12 +39,15 @@ class Applications:
         if not find_spec("nfstream"):
             raise missing_extra(purpose)
         self._spans: defaultdict[_Key, list[tuple[int, int, float]]] = defaultdict(list)
+        """The first and last millisecond of each of nfstream's flows, and its number."""
         for path in files.paths:
             if not (path and path.is_file()):
                 raise InputError(f"{purpose} reads each capture twice, which a pipe does not allow; save it as a file")
             self._read(path)
         for spans in self._spans.values():
             spans.sort()
+        if not self._spans:
+            _log.warning("nfstream recognised no application; it may not read this link type")
 
     def __call__(self, flows: "Flows") -> list[float]:
         src = zip(flows.src, flows.only_with_ports(flows.src_port).tolist(), strict=True)
@@ -58,7 +63,7 @@ class Applications:
     def _read(self, path: Path) -> None:
         try:
             with path.open("rb") as file, NamedTemporaryFile(prefix="hivegate-") as unpacked:
-                if file.peek(2).startswith(_GZIP):
+                if file.peek(1).startswith(FIRST_BYTE):
                     shutil.copyfileobj(igzip.open(file), unpacked)  # type: ignore[no-untyped-call]
                     unpacked.flush()
                     self._dissect(unpacked.name, path)

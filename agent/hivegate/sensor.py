@@ -48,7 +48,7 @@ class Sensor:
         self.habits = self._flows.habits
         self.sight, self.site = Sight(live=live), self._register.site
         self.site.name_of_peer = self.intake.meter.name_of
-        self._needs_applications: NetflowSupply | None = None
+        self._needs_applications: NetflowSupply | None = None  # Set if the table model takes them.
         if "table" in bundles:
             self._judge_by(Verdicts(bundles["table"], runtime))
         if live and self._needs_applications:

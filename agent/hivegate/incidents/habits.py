@@ -133,7 +133,8 @@ def turn(spare: Record, row: Record, seen: Record) -> None:
         copy(row.src, row.dst)
         copy(row.dst, spare)
         row.src_port, row.dst_port, row.reply, row.dst_name, row.dst_zone = row.dst_port, row.src_port, False, 0, 0
-        row.packets, row.bytes = row.peer_packets, row.peer_bytes
+        row.packets, row.peer_packets = row.peer_packets, row.packets
+        row.bytes, row.peer_bytes = row.peer_bytes, row.bytes
 
 
 @inner

@@ -35,6 +35,11 @@ class Verdicts:
     def require(self, supplied: Collection[str], supplier: str) -> None:
         """Refuse a model that cannot judge rows of these columns."""
         self._bundle.require_inputs(supplied, supplier)
+        if self._bundle.figures.get("published"):
+            raise ModelError(
+                f"the model in {self._bundle.path} learned from columns as they were published, whose faults "
+                f"{supplier} does not have; train it without --as-published"
+            )
         if self.classes[0] != "benign":
             raise ModelError(
                 f"the model in {self._bundle.path} has no class benign, so it would flag everything; "

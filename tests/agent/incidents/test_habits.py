@@ -32,6 +32,14 @@ def test_a_settled_device_that_keeps_calling_a_stranger_alerts_once():
     assert alert["hivegate"]["kind"] == "anomaly"
 
 
+def test_flows_that_were_first_seen_from_the_server_count_each_way_apart():
+    from_the_response = [packet for number, packet in enumerate(new_habit(3)) if number % 7 >= 4]
+    (alert,) = alerts_of(routine(3) + from_the_response)
+    evidence = alert["hivegate"]["evidence"]
+    assert alert["src_ip"] == CLIENT
+    assert (evidence["bytes"], evidence["bytes_received"]) == (40 * evidence["flows"], 680 * evidence["flows"])
+
+
 def test_a_device_that_is_still_learning_is_silent():
     assert kinds_of(routine(1) + new_habit(1)) == []
 

@@ -66,6 +66,11 @@ def test_a_model_that_cannot_run_is_refused(tmp_path, rule, classes, cause):
         alerts(BROWSING, model_that_flags(tmp_path, rule, classes))
 
 
+def test_a_model_of_unrepaired_columns_is_refused(tmp_path):
+    with pytest.raises(hivegate.ModelError, match="without --as-published"):
+        alerts(BROWSING, model_that_flags(tmp_path, {"IN_PKTS": 0}, published=True))
+
+
 def test_names_refuses_a_table_model(tmp_path):
     with pytest.raises(hivegate.ModelError, match="give a names network"):
         hivegate.score_names(["example.org"], model=model_that_flags(tmp_path, {"IN_PKTS": 0}))

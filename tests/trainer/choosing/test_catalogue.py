@@ -36,6 +36,14 @@ def test_exported_trees_give_their_librarys_verdicts(task, name, case, tmp_path,
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_tied_vote_goes_to_the_first_class():
+    def leaf(votes):
+        return Tree(np.zeros(1, int), np.zeros(1), np.array([LEAF]), np.array([LEAF]), np.array([votes]))
+
+    trees = Trees([leaf([0, 1]), leaf([0.5, 0.5]), leaf([1, 0])] * 33, np.zeros(2), boosted=False)
+    assert exported(trees, np.zeros((1, 1), np.float32)).tolist() == [[0.5, 0.5]]
+
+
 def test_a_threshold_between_two_floats_and_a_tree_that_is_one_leaf():
     low = np.float32(0.3)
     high = np.nextafter(low, np.float32(1))

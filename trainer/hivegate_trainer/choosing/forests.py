@@ -56,8 +56,8 @@ def _forest(kind: Any, task: Task) -> Trained:
 
 
 def voting(estimators: list[Any], known: NDArray[Any], classes: int) -> Trees:
-    """The mean of trees that were fitted to the `known` ones of the classes."""
-    votes = np.eye(classes)[known] / len(estimators)
+    """The vote of trees that were fitted to the `known` ones of the classes."""
+    votes = np.eye(classes)[known]
     return Trees([as_tree(each, each.tree_.value[:, 0] @ votes) for each in estimators], np.zeros(classes), False)
 
 

@@ -24,8 +24,7 @@ class Forest:
 
 def pooled(forests: Sequence[Forest]) -> Trees:
     """One exchange. Every tree votes as it did at home, also on traffic that its site has never seen."""
-    trees = [tree._replace(values=tree.values / len(forests)) for forest in forests for tree in forest.alone.trees]
-    return Trees(trees, forests[0].alone.start, boosted=False)
+    return Trees([tree for forest in forests for tree in forest.alone.trees], forests[0].alone.start, boosted=False)
 
 
 def recounted(forests: Sequence[Forest], sites: Sequence[Task]) -> Trees:

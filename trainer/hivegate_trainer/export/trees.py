@@ -32,7 +32,7 @@ class Trees:
     start: NDArray[np.floating[Any]]
     """What each class has before the first tree."""
     boosted: bool
-    """Whether the sums are logits. Otherwise they are probabilities."""
+    """Whether the sums are logits. Otherwise they are votes."""
 
     def to_onnx(self, calibration: NDArray[np.float32]) -> bytes:
         trees = [_with_a_split(tree) for tree in self.trees]
@@ -52,7 +52,10 @@ class Trees:
                 helper.make_node("ReduceSum", ["votes", "by_tree"], ["sums"], keepdims=0),
             ]
         nodes.append(helper.make_node("Add", ["sums", "start"], ["totals"]))
-        nodes.append(helper.make_node("Softmax" if self.boosted else "Identity", ["totals"], ["scores"]))
+        if self.boosted:
+            nodes.append(helper.make_node("Softmax", ["totals"], ["scores"]))
+        else:  # Whole votes add up exactly, so a tie stays a tie, and goes to the first class as in the libraries.
+            nodes.append(helper.make_node("LpNormalization", ["totals"], ["scores"], p=1))
         tensors = [numpy_helper.from_array(array, name) for name, array in constants.items()]
         return serialise(nodes, tensors, calibration.shape[1], len(self.start))
 
