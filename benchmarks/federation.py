@@ -2,7 +2,7 @@
 
     python benchmarks/federation.py [lessons] [spread] [names] [fedavg] [median] [dishonest]
 
-Each gateway has two of the benign captures as its quiet history. False alerts are counted on all 166.
+Each gateway has eight of the benign captures as its quiet history. False alerts are counted on all 166.
 """
 
 import random
@@ -42,7 +42,7 @@ from lookups import device_alerts
 from scoring import data_folder
 
 NAMES = [f"shop-{number}" for number in range(20)]
-HISTORIES = random.Random(0).sample(BENIGN, 2 * len(NAMES))
+HISTORIES = random.Random(0).sample(BENIGN, 8 * len(NAMES))
 REFERENCE = reference_for("flow")
 SHIPPED = Model.of(REFERENCE.shipped)
 THRESHOLDS = REFERENCE.shipped.thresholds
@@ -66,7 +66,7 @@ def remember(state, paths, source="quiet", kind="benign"):
 
 
 def history(number):
-    return [each.path for each in HISTORIES[2 * number : 2 * number + 2]]
+    return [each.path for each in HISTORIES[8 * number : 8 * number + 8]]
 
 
 def start(fleet, names):
@@ -192,7 +192,7 @@ def flipped(state, number):
     if number % 2:
         remember(state, [each.path for each in ATTACKS[number::8]], "capture", "benign")
     else:
-        remember(state, history(16 + number), "capture", "c2")
+        remember(state, history(16 + number)[:2], "capture", "c2")
     with opened(state) as database:
         taught = gather(database, labels.listed(database))
     course = course_for(save_fleet_bundle(state / "base", SHIPPED, THRESHOLDS), "onnx")
@@ -255,6 +255,7 @@ def dishonest(folder):
             records = fleet.rounds(5)
             first = next((each["number"] for each in records if each["serial"] and NAMES[0] in each["teachers"]), None)
             found = finders(fleet, lesson.is_found, NAMES[0], names=NAMES[:16])
+        print(*(f"{each['teachers']} {each['votes']}" for each in records if each["votes"]), sep="\n", file=sys.stderr)
         print(f"{title} ({outcomes(records)}): the lesson is adopted in round {first}, and found by {found}")
         with opened_fleet(fleet.state) as database:
             print(*{each.reason for each in fleet_rounds.exclusions(database, 99)}, sep="\n", file=sys.stderr)

@@ -19,8 +19,10 @@ from hivegate.learning.attempts import attempt
 from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for
 from hivegate.learning.learner import rebase
 from hivegate.learning.lessons import UNLEARNED, Lessons
+from hivegate.learning.selection import ordinary
 from hivegate.state.database import Database
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Bundle, shipped
+from hivegate_models.known_domains import KnownDomains
 from hivegate_trainer.federation import packing
 from hivegate_trainer.federation.bundles import OWN_GRAFT, exported_marks, reference_for, save_fleet_bundle
 from hivegate_trainer.federation.packing import Model
@@ -162,7 +164,11 @@ class Site:
 
         if (sure & ~benign & (now > UNLEARNED) & (now > was + _SLIPPED) & (was < 1 - UNLEARNED)).any():
             return "loses", taught
-        return "harm" if cries_wolf(benign & lessons.explicit) else "doubt" if cries_wolf(benign) else "fine", taught
+        # Quiet history may hide an infection, but hardly in traffic that is ordinary by its port or its peer.
+        vouched = lessons.explicit
+        if released.network == "flow":
+            vouched = vouched | ordinary(lessons.samples, KnownDomains(Bundle.load(shipped("names"))))
+        return "harm" if cries_wolf(benign & vouched) else "doubt" if cries_wolf(benign) else "fine", taught
 
     def adopt(self, sent: Sent, serial: int) -> Adoption:
         database, reference, model = self._database, reference_for(sent.network), _model(sent)
@@ -178,8 +184,11 @@ class Site:
 
 def _model(sent: Sent) -> Model:
     """Raises ValueError unless it fits this release's inputs and classes."""
-    model, shipped = Model.unpack(sent.network, sent.weights), reference_for(sent.network).shipped
-    own = Model.of(shipped).widths
-    if (model.widths[0], model.widths[-1]) != (own[0], own[-1]) or shipped.thresholds.keys() - sent.thresholds.keys():
+    model, own_bundle = Model.unpack(sent.network, sent.weights), reference_for(sent.network).shipped
+    own = Model.of(own_bundle).widths
+    if (model.widths[0], model.widths[-1]) != (
+        own[0],
+        own[-1],
+    ) or own_bundle.thresholds.keys() - sent.thresholds.keys():
         raise ValueError("it has other inputs, classes or thresholds than this release")
     return model

@@ -74,15 +74,21 @@ def suspicious(samples: Samples, kind: str, known: KnownDomains) -> Samples:
             return samples
         groups = np.array([split(name)[1] for name in samples.names])
     else:
-        about = samples.about
-        ordinary = np.isin(about["dst_port"], _HOUSEKEEPING_PORTS) | np.isin(about["src_port"], _HOUSEKEEPING_PORTS)
-        ordinary = (ordinary & (samples.column("udp") > 0) & (kind != "flood")) | (samples.column("to_group") > 0)
-        samples = samples.where(~ordinary & _unknown([split(name)[1] for name in about["peer_name"].tolist()], known))
+        samples = samples.where(~ordinary(samples, known, housekeeping=kind != "flood"))
         if kind == "scan":
             return samples.where((samples.column("peer_payload") == 0) & (samples.column("reply") == 0))
         samples = samples.where(samples.about["protocol"] != _ARP)
         groups = samples.about["dst"] if kind == "flood" else samples.pairs
     return samples.where(groups == _foremost(groups, samples, kind)) if samples.size else samples
+
+
+def ordinary(flows: Samples, known: KnownDomains, *, housekeeping: bool = True) -> NDArray[np.bool_]:
+    """Rows that go to a group or to a well-known domain, or are `housekeeping` such as DNS, DHCP and NTP."""
+    about = flows.about
+    chores = np.isin(about["dst_port"], _HOUSEKEEPING_PORTS) | np.isin(about["src_port"], _HOUSEKEEPING_PORTS)
+    chosen: NDArray[np.bool_] = (chores & (flows.column("udp") > 0) & housekeeping) | (flows.column("to_group") > 0)
+    chosen |= ~_unknown([split(name)[1] for name in about["peer_name"].tolist()], known)
+    return chosen
 
 
 def _unknown(domains: list[bytes], known: KnownDomains) -> NDArray[np.bool_]:

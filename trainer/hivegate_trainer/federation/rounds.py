@@ -26,7 +26,7 @@ from hivegate_trainer.federation.vectors import Vector
 Phase = Literal["updates", "trial", "mend"]
 Outcome = Literal["adopted", "rejected", "nothing new", "no quorum"]
 Verdict = Literal["fine", "doubt", "harm", "loses"]
-"""`doubt` rests on quiet history, `harm` on labels, and `loses` on a labelled attack that is no longer found."""
+"""`doubt` rests on quiet history alone, `harm` on more, and `loses` on a labelled attack that is no longer found."""
 
 _MAX_MENDS = 3
 _MAX_HELD_WEIGHTS = 25_000_000

@@ -1,0 +1,77 @@
+"""What a gateway makes of a fleet's model, given its own labels."""
+
+import numpy as np
+import pytest
+
+from hivegate.fleet.site import Site
+from hivegate.fleet.tasks import Sent
+from hivegate.learning.learner import learn
+from hivegate.learning.samples import ABOUT, Samples
+from hivegate.state import labels, models
+from hivegate.state.database import Database
+from hivegate_trainer.federation.bundles import reference_for
+from hivegate_trainer.federation.packing import Model
+from made_grafts import C2, blanket, corner, graft
+
+SHIPPED = reference_for("flow").shipped
+
+
+def sent(*grafts):
+    return Sent("flow", Model.of(SHIPPED)._replace(grafts=grafts).pack(), SHIPPED.thresholds)
+
+
+@pytest.fixture
+def database(tmp_path):
+    return Database(tmp_path / "state", create=True)
+
+
+@pytest.fixture
+def site(database, tmp_path):
+    return Site(database, "onnx", tmp_path)
+
+
+def label(database, source, kind, peer_name=b""):
+    """Rows on which `graft(0)` answers, and the shipped model sees nothing wrong."""
+    about = np.zeros(20, ABOUT)
+    about["peer_name"] = peer_name
+    rows = Samples(about, np.repeat(corner(0) * 255, 20, axis=0).astype(np.uint8), SHIPPED.columns)
+    with database.writing():
+        return labels.add(database, rows, source, kind, "test")
+
+
+@pytest.mark.parametrize(
+    ("source", "peer_name", "verdict"),
+    [("quiet", b"", "doubt"), ("quiet", b"www.google.com", "harm"), ("operator", b"", "harm")],
+)
+def test_quiet_history_only_doubts_unless_more_speaks_for_it(site, database, source, peer_name, verdict):
+    label(database, source, "benign", peer_name)
+    assert site.judge(sent(), sent(graft(0)), "attack", ()) == (verdict, False)
+
+
+def test_a_teacher_offers_its_lesson_recognises_it_and_reports_its_loss(site, database):
+    number = label(database, "operator", "c2")
+    assert site.survey(sent(), ()).kind == "attack"
+    assert site.survey(sent(), [number]) is None and site.survey(sent(graft(0)), ()) is None
+    assert site.judge(sent(), sent(graft(0)), "attack", ()) == ("fine", True)
+    assert site.judge(sent(graft(0)), sent(), "attack", ()) == ("loses", False)
+
+
+def test_an_attack_in_quiet_history_does_not_unlearn_the_fleets_lesson(site, database):
+    label(database, "quiet", "benign")
+    adoption = site.adopt(sent(graft(0)), 3)
+    assert not learn(database, "flow", "onnx").adopted and models.running(database, "flow").id == adoption.bundle
+
+
+def test_a_round_does_not_undo_this_is_fine(site, database):
+    label(database, "operator", "benign")
+    adoption = site.adopt(sent(graft(0)), 3)
+    running = models.running(database, "flow")
+    assert (adoption.refusal, running.figures["base"], running.figures["error"]) == (None, adoption.bundle, 0)
+
+
+def test_a_gateway_refuses_a_model_that_is_unfit_or_would_lose_its_label(site, database, monkeypatch):
+    assert "reference" in site.adopt(sent(blanket(C2)), 3).refusal
+    number, kept = label(database, "operator", "c2"), site.adopt(sent(graft(0)), 4)
+    monkeypatch.setattr("hivegate_trainer.tuning._GRAFT_STEPS", 1)
+    assert site.adopt(sent(), 5).refusal == f"it would lose label {number}"
+    assert models.running(database, "flow").id == kept.bundle
