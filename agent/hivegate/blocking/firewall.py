@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from hivegate.blocking.shelter import Address
 from hivegate.errors import InputError
@@ -15,9 +15,17 @@ _MAX_WITNESSED = 65_536
 _REWRITE_PERIOD_S = 30  # Reloading a firewall commonly flushes every table.
 _FAMILIES = {4: "ip", 6: "ip6"}
 _HOOKS = ("input", "forward", "output")
-# The client sent data after a handshake that connection tracking followed, and came in on the interface that leads back
-# to its address.
-_REAL_CONNECTION = "tcp flags psh ct direction original ct status assured fib saddr . iif oif exists"
+# Connection tracking believes a device that forges both ends. So the data of each end must have come in on the
+# interface that leads back to it, and the two ends must be on different interfaces.
+_ROUTED = "fib saddr . iif oif exists fib daddr . iif oif missing"
+_WITNESSES = {  # By set: the direction, the client, server and port of a packet, and what each hook requires.
+    "asked": (
+        "original",
+        "{ip} saddr . {ip} daddr . tcp dport",
+        {"input": "fib saddr . iif oif exists", "forward": _ROUTED},
+    ),
+    "answered": ("reply", "{ip} daddr . {ip} saddr . tcp sport", {"output": "", "forward": _ROUTED}),
+}
 
 
 def _nft(script: str) -> None:
@@ -36,7 +44,7 @@ def _script(seconds_left: Mapping[Address, float], *, witnessing: bool) -> str:
     lines += [f"add rule {TABLE} input udp dport {{ 67, 547 }} accept"]
     lines += [f"add rule {TABLE} output udp sport {{ 67, 547 }} accept"]
     for version, ip in _FAMILIES.items():
-        blocked, witnessed, kind = f"blocked{version}", f"witnessed{version}", f"ipv{version}_addr"
+        blocked, kind = f"blocked{version}", f"ipv{version}_addr"
         lines += [f"add set {TABLE} {blocked} {{ type {kind}; flags timeout; }}", f"flush set {TABLE} {blocked}"]
         entries = [
             f"{host} timeout {math.ceil(left)}s" for host, left in seconds_left.items() if host.version == version
@@ -46,13 +54,19 @@ def _script(seconds_left: Mapping[Address, float], *, witnessing: bool) -> str:
         lines += [f"add rule {TABLE} {hook} {ip} saddr @{blocked} drop" for hook in ("input", "forward")]
         lines += [f"add rule {TABLE} {hook} {ip} daddr @{blocked} drop" for hook in ("forward", "output")]
         if witnessing:
-            lines.append(
-                f"add set {TABLE} {witnessed} {{ type {kind} . {kind} . inet_service; flags dynamic, timeout; "
-                f"timeout {WITNESSED_S}s; size {_MAX_WITNESSED}; }}"
-            )
-            note = f"{_REAL_CONNECTION} update @{witnessed} {{ {ip} saddr . {ip} daddr . tcp dport }}"
-            lines += [f"add rule {TABLE} {hook} {note}" for hook in ("input", "forward")]
+            lines += _witnessing(version, ip, kind)
     return "\n".join(lines)
+
+
+def _witnessing(version: int, ip: str, kind: str) -> Iterator[str]:
+    for name, (direction, ends, requirements) in _WITNESSES.items():
+        yield (
+            f"add set {TABLE} {name}{version} {{ type {kind} . {kind} . inet_service; flags dynamic, timeout; "
+            f"timeout {WITNESSED_S}s; size {_MAX_WITNESSED}; }}"
+        )
+        note = f"update @{name}{version} {{ {ends.format(ip=ip)} }}"
+        data = f"meta nfproto ipv{version} tcp flags psh ct status assured ct direction {direction}"
+        yield from (f"add rule {TABLE} {hook} {data} {required} {note}" for hook, required in requirements.items())
 
 
 class Firewall:
@@ -73,7 +87,8 @@ class Firewall:
 
     def has_witnessed(self, client: str, server: str, port: int) -> bool:
         try:
-            _nft(f"get element {TABLE} witnessed{6 if ':' in client else 4} {{ {client} . {server} . {port} }}")
+            for name in _WITNESSES:
+                _nft(f"get element {TABLE} {name}{6 if ':' in client else 4} {{ {client} . {server} . {port} }}")
         except InputError:
             return False
         return True

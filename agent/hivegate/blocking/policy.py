@@ -1,11 +1,13 @@
 """Which alerts call for a block, and which blocks the operator's answers forbid."""
 
 import ipaddress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hivegate.blocking.lifelines import BrokerAddresses
 from hivegate.blocking.shelter import Shelter, single_address
 from hivegate.config import Blocking
+from hivegate.errors import InputError
 from hivegate.fleet.enrolment import fleet_broker
 from hivegate.rules import Subject
 from hivegate.state import contacts, incidents, rules
@@ -52,8 +54,9 @@ class Exemptions:
             named = [rule.network] if rule.network else addresses.get(rule.mac or "", [])
             self._hosts.add(named, f"rule {rule.number} allows it")
         self._hosts.add(contacts.resolvers(database), "it is the resolver of several devices")
-        if broker := fleet_broker(database.folder):
-            self._hosts.add(brokers.of(broker), "it is the fleet's broker")
+        with suppress(InputError):  # With a damaged membership there is no fleet to keep, and blocks must still end.
+            if broker := fleet_broker(database.folder):
+                self._hosts.add(brokers.of(broker), "it is the fleet's broker")
         self._general = [rule for rule in in_force if not (rule.mac or rule.network)]
 
     def reason_for(self, block: Block) -> str | None:

@@ -6,6 +6,8 @@ import time
 
 import psutil
 import pytest
+from scapy.layers.inet import IP, TCP
+from scapy.layers.l2 import Ether
 
 import crowded
 from craft import alerts_of, pcap, port_scan
@@ -26,6 +28,12 @@ import socket, sys
 with socket.create_connection((sys.argv[1], 80), 0.5) as connection:
     connection.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
     print(connection.recv(12))
+"""
+SEND = """
+import socket, sys
+link = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+for frame in sys.argv[1:]:
+    link.sendto(bytes.fromhex(frame), ("eth0", 0))
 """
 NET_ADMIN = 1 << 12
 
@@ -88,6 +96,18 @@ class Site:
     def reaches(self, host, address=SERVER):
         return "401" in host.run([sys.executable, "-ISc", ASK, address], check=False)
 
+    def forge_conversation(self, client, server):
+        """Both of its ends, sent to the router by the guesser."""
+        (link,) = json.loads(self.router.run("ip -j link show lan"))
+        ends = [(IP(src=client, dst=server), 40000, 80), (IP(src=server, dst=client), 80, 40000)]
+        steps = (0, "S", 0, 0), (1, "SA", 0, 1), (0, "A", 1, 1), (0, "PA", 1, 1), (1, "PA", 1, 2)
+        frames = []
+        for end, flags, seq, ack in steps:
+            ip, sport, dport = ends[end]
+            segment = TCP(sport=sport, dport=dport, flags=flags, seq=seq, ack=ack) / (b"x" * ("P" in flags))
+            frames.append(bytes(Ether(src="02:00:00:00:00:02", dst=link["address"]) / ip / segment).hex())
+        self.guesser.run([sys.executable, "-ISc", SEND, *frames])
+
     def firewall(self):
         return self.router.run("nft list ruleset")
 
@@ -144,13 +164,21 @@ def test_a_whole_forged_conversation_blocks_nobody_unless_the_kernel_saw_it_too(
         with opened(site.lab.state) as database, database.writing():
             alerts.add(database, alert, 0, undelivered=False)
 
-    raise_alert("forged")
-    assert "no real connection" in site.decided(1).reason
+    site.neighbour.run("ip link set eth0 down")  # Its resets would give the forgery away.
+    for count, server in enumerate(("10.77.1.9", "10.77.0.9", SERVER), 1):
+        if server != SERVER:
+            site.forge_conversation(NEIGHBOUR, server)
+        alert["dest_ip"] = server
+        raise_alert(f"forged{count}")
+        assert "no real connection" in site.decided(count).account, server
+    for line in ("link set eth0 up", f"route add {SERVER} via {ROUTER}"):
+        site.neighbour.run(f"ip {line}")
+    site.router.run("ip neighbour flush dev lan")
     assert site.reaches(site.neighbour)
     raise_alert("replayed", replayed=True)
     raise_alert("other kind", kind="flood")
     raise_alert("real")
-    assert (site.decided(2).incident, site.decided(2).standing) == ("real", "blocked")
+    assert (site.decided(4).incident, site.decided(4).standing) == ("real", "blocked")
     assert not site.reaches(site.neighbour)
 
     number = site.allow(Rule(kind="bruteforce", peer=SERVER))
@@ -250,8 +278,9 @@ def test_ipv6_is_blocked_too(site):
     for host, address, link in ((site.router, "fd77::1", "lan"), (site.guesser, "fd77::2", "eth0")):
         host.run(f"ip address add {address}/64 dev {link} nodad")
     site.router.serve(["nginx", "-c", site.lab.folder / "nginx.conf"], 80)
-    site.start_blocker()
+    site.start_blocker(automatic=["bruteforce"])
     wait_for(lambda: site.reaches(site.guesser, "fd77::1"))
+    assert site.firewall().count("fd77::2 . fd77::1 . 80") == 2, "both directions are witnessed"
     assert [site.ask(address).standing for address in ("fd77::1", "fd77::2")] == ["refused", "blocked"]
     assert (site.reaches(site.guesser, "fd77::1"), site.reaches(site.guesser, ROUTER)) == (False, True)
 

@@ -1,0 +1,52 @@
+"""What the state adds to the addresses that are never blocked."""
+
+import time
+
+from scapy.layers.dns import DNS, DNSQR, DNSRR
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
+
+from craft import pcap
+from hivegate.blocking.lifelines import BrokerAddresses
+from hivegate.blocking.policy import Exemptions
+from hivegate.fleet.enrolment import Membership, membership_file
+from hivegate.state.blocks import Block
+from hivegate.state.database import opened
+from tools import hivegate
+
+
+def reasons(state, *addresses):
+    with opened(state, create=True) as database:
+        exemptions = Exemptions(database, time.time(), BrokerAddresses())
+        return [exemptions.reason_for(Block(0, address, 0, None)) for address in addresses]
+
+
+def look_up(seconds, client, resolver, *, answered=True):
+    def frame(src, dst):
+        macs = (f"02:00:00:00:00:{host:02}" for host in (dst, src))
+        return Ether(dst=next(macs), src=next(macs)) / IP(src=f"10.77.0.{src}", dst=f"10.77.0.{dst}")
+
+    question, answer = DNSQR(qname="example.com"), DNSRR(rrname="example.com", rdata="192.0.2.1")
+    query = frame(client, resolver) / UDP(sport=4000, dport=53) / DNS(id=7, qd=question)
+    reply = frame(resolver, client) / UDP(sport=53, dport=4000) / DNS(id=7, qr=1, qd=question, an=answer)
+    return [(seconds, query), (seconds + 0.01, reply)][: 1 + answered]
+
+
+def test_a_host_that_answers_dns_for_two_devices_is_never_blocked(tmp_path):
+    shared, private = look_up(0, 2, 53) + look_up(5, 3, 53), look_up(10, 2, 54)
+    silent = look_up(15, 2, 55, answered=False) + look_up(20, 3, 55, answered=False)
+    hivegate("replay", "-", "--state", tmp_path, stdin=pcap([*shared, *private, *silent, *look_up(200, 2, 53)]))
+    found = reasons(tmp_path, "10.77.0.53", "10.77.0.54", "10.77.0.55", "10.77.0.2")
+    assert found == ["it is the resolver of several devices", None, None, None]
+
+
+def test_the_fleet_s_broker_is_never_blocked_and_a_damaged_membership_does_not_stop_the_blocker(tmp_path):
+    keys = dict.fromkeys(("signing_key", "sealing_key", "secret", "private_key"), "0" * 64)
+    membership = Membership(
+        hivegate_enrolment=1, name="shop", fleet="0" * 12, gateway="1" * 12, broker="mqtts://10.77.1.60", **keys
+    )
+    membership_file(tmp_path).parent.mkdir()
+    membership_file(tmp_path).write_text(membership.model_dump_json())
+    assert reasons(tmp_path, "10.77.1.60", "10.77.1.61") == ["it is the fleet's broker", None]
+    membership_file(tmp_path).write_text("{")
+    assert reasons(tmp_path, "10.77.1.61") == [None]
