@@ -1,5 +1,6 @@
 """The coordinator's pages, without a browser."""
 
+import json
 import re
 import time
 
@@ -25,6 +26,10 @@ def group(fleet, kind):
 def receive(fleet, gateway, alert):
     with opened_fleet(fleet) as database, database.writing():
         alerts.add(database, gateway, alert)
+
+
+def attention(operator):
+    return sum(map(int, re.findall(r"<small>(\d+) incident", operator.get("/fleet").text)))
 
 
 def test_every_link_leads_somewhere_when_empty_and_when_full(fleet, tmp_path):
@@ -81,9 +86,58 @@ def test_allowing_for_all_never_silences_a_whole_kind(fleet, seen):
 def test_shops_need_attention_until_their_incidents_are_answered(fleet):
     operator = Visitor(fleet)
     for kind, left in (("scan", 8), ("dga", 4), (None, 0)):
-        assert sum(map(int, re.findall(r"<small>(\d+) incident", operator.get("/fleet").text))) == left
+        assert attention(operator) == left
         if kind:
             operator.post(f"{group(fleet, kind)[0]}/answer", verdict="attack")
+
+
+def test_a_site_s_own_rule_answers_only_the_incident_that_it_is_about(fleet, seen):
+    operator, (path, members) = Visitor(fleet), group(fleet, "dga")
+    operator.post(f"{group(fleet, 'scan')[0]}/answer", verdict="attack")
+    operator.post(f"{path}/answer", verdict="allowed")
+    pages = operator.crawl()
+    waiting = [path for path, page in pages.items() if "/gateways/" in path and "verdict-attack" in page]
+    assert len(waiting) == attention(operator) == 4 - len(members) > 0
+    assert not [each for each in members if each["incident"] in str(waiting)]
+
+
+def test_an_answer_at_one_site_leaves_an_incident_of_the_same_id_at_another(fleet, seen):
+    for gateway in ("shop-000", "shop-001"):
+        receive(fleet, gateway, crowded.variant(seen.alerts[0], 99, time.time()))
+    before = attention(operator := Visitor(fleet))
+    operator.post(f"/fleet/gateways/shop-000/incidents/{99:016x}/answer", verdict="attack")
+    assert attention(operator) == before - 1
+
+
+def test_an_order_that_failed_is_not_shown_as_carried_out(fleet):
+    operator, (path, _) = Visitor(fleet), group(fleet, "scan")
+    operator.post(f"{path}/answer", verdict="attack")
+    outcomes = {
+        "shop-000": {},
+        "shop-001": {"failed": [1], "failures": {live(fleet)[0][1].id: "<b>no traffic"}},
+        "shop-002": {"failed": [1], "failures": {}},
+    }
+    with opened_fleet(fleet) as database:
+        for name, outcome in outcomes.items():
+            change = "UPDATE gateways SET report = json_patch(report, ?) WHERE name = ?"
+            database.sql.execute(change, (json.dumps(outcome | {"obeyed": 1}), name))
+    for page in (operator.get(path).text, operator.get("/fleet/orders").text):
+        assert "at 1 of 3 gateways" in page
+        assert "Not at shop-001: &lt;b&gt;no traffic. Not at shop-002: see its log." in page
+
+
+def test_each_rollback_goes_one_model_further_back(fleet):
+    with opened_fleet(fleet) as database:
+        models.release(
+            database, "flow", b"third", models.current(database, "flow").about.model_copy(update={"parent": 3})
+        )
+    operator, restored = Visitor(fleet), []
+    while offered := re.search(r'action="(/fleet/models/\d+/rollback)"', operator.get("/fleet/rounds").text):
+        operator.post(offered[1])
+        with opened_fleet(fleet) as database:
+            restored.append(models.weights_of(database, models.current(database, "flow").serial))
+        assert len(restored) <= 2
+    assert restored == [b"second", b"first"]
 
 
 def test_a_rollback_happens_once(fleet):

@@ -10,6 +10,7 @@ from hivegate.fleet.store import alerts, gateways, orders
 from hivegate.fleet.store.alerts import Grouping
 from hivegate.incidents.alerts import Alert
 from hivegate.rules import Rule
+from hivegate.state.incidents import allowing_note
 from hivegate.web import evidence
 from hivegate.web.answering import LABELS, allowing, asked_verdict, is_answerable
 from hivegate.web.fleet import queries
@@ -44,7 +45,9 @@ def ruling_for_one(alert: Alert) -> tuple[Ruling, Grouping | None] | None:
     if own := queries.rulings(database, details["incident"], details["gateway"], 1):
         return own[0], None
     grouping = queries.grouping_of(database, alert)
-    shared = queries.rulings(database, grouping.key, details["gateway"], 1) if grouping else []
+    shared = queries.rulings(database, grouping.key, details["gateway"]) if grouping else []
+    # A site's own rule is about one of its incidents, and leaves the others to be answered.
+    shared = [each for each in shared if not each.gateway or each.note == allowing_note(details["incident"])]
     return (shared[0], grouping) if shared and shared[0].made_s >= queries.arrived_s(database, alert) else None
 
 

@@ -7,7 +7,7 @@ from hivegate.fleet.store.alerts import Grouping
 from hivegate.fleet.store.database import FleetDatabase
 from hivegate.fleet.store.rounds import Exclusion
 from hivegate.incidents.alerts import Alert
-from hivegate.state.incidents import MAX_EVENTS
+from hivegate.state.incidents import MAX_EVENTS, allowing_note
 
 _LATEST_LOOKED_AT = 200
 _LATEST_COUNTED = 10_000
@@ -20,6 +20,7 @@ class Ruling(NamedTuple):
     made_s: float
     gateway: str | None
     verdict: str
+    note: str | None
 
 
 def _alerts(database: FleetDatabase, clause: str, *values: object) -> list[Alert]:
@@ -67,7 +68,8 @@ def rulings(database: FleetDatabase, about: str, gateway: str | None = None, lim
     query = """
         SELECT number, made_s, gateway, CASE
             WHEN json_extract(body, '$.what') = 'allow' THEN 'allowed'
-            WHEN json_extract(body, '$.kind') = 'benign' THEN 'fine' ELSE 'attack' END
+            WHEN json_extract(body, '$.kind') = 'benign' THEN 'fine' ELSE 'attack' END,
+            json_extract(body, '$.note')
         FROM orders WHERE about = ?1 AND undone_s IS NULL AND coalesce(gateway = ?2, true) ORDER BY number DESC LIMIT ?3
     """
     return list(map(Ruling._make, database.sql.execute(query, (about, gateway, limit))))
@@ -87,16 +89,22 @@ def last_answer(database: FleetDatabase, about: str, gateway: str | None = None)
 def serious_since(database: FleetDatabase, since_s: float) -> dict[str, int]:
     """By gateway, its unanswered incidents of high or medium severity, among the latest alerts."""
     query = """
-        WITH answers AS (SELECT about, max(made_s) AS made_s FROM orders WHERE undone_s IS NULL GROUP BY about),
+        WITH live AS (SELECT * FROM orders WHERE undone_s IS NULL AND about IS NOT NULL),
+        for_all AS (SELECT about, max(made_s) AS made_s FROM live WHERE gateway IS NULL GROUP BY about),
+        for_one AS (
+            SELECT gateway || ' ' || about FROM live WHERE gateway IS NOT NULL
+            UNION ALL SELECT gateway || ' ' || json_extract(body, '$.note') FROM live
+            WHERE gateway IS NOT NULL AND json_extract(body, '$.note') IS NOT NULL
+        ),
         latest AS (
-            SELECT gateway, incident, grouping, kept_s, status, severity FROM alerts ORDER BY number DESC LIMIT ?
+            SELECT gateway, incident, grouping, kept_s, status, severity FROM alerts ORDER BY number DESC LIMIT ?1
         )
-        SELECT gateway, count(*) FROM latest LEFT JOIN answers ON about = grouping
-        WHERE kept_s > max(?, coalesce(made_s, 0)) AND status = 'open' AND severity <= 2
-            AND incident NOT IN (SELECT about FROM answers WHERE about IS NOT NULL)
+        SELECT gateway, count(*) FROM latest LEFT JOIN for_all ON about = grouping
+        WHERE kept_s > max(?2, coalesce(made_s, 0)) AND status = 'open' AND severity <= 2
+            AND gateway || ' ' || incident NOT IN for_one AND gateway || ' ' || printf(?3, incident) NOT IN for_one
         GROUP BY gateway
     """
-    return dict(database.sql.execute(query, (_LATEST_COUNTED, since_s)).fetchall())
+    return dict(database.sql.execute(query, (_LATEST_COUNTED, since_s, allowing_note("%s"))).fetchall())
 
 
 def arrived_s(database: FleetDatabase, alert: Alert) -> float:
