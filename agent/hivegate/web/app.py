@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from hivegate.errors import InputError
 from hivegate.web.answering import VERDICTS
-from hivegate.web.credentials import Login
+from hivegate.web.credentials import Login, Sessions
 from hivegate.web.fleet import gateways, groupings, orders, rounds
 from hivegate.web.guard import protect
 from hivegate.web.pages import answers, devices, incidents, models, overview
@@ -32,7 +32,7 @@ def make_app(site: Site, address: WebAddress) -> Flask:
         "coordinator": coordinator,
         "has_both": site.is_gateway and site.is_coordinator,
     }
-    protect(app, address, Login(site.state))
+    protect(app, address, Login(site.state), Sessions(site.state))
     one_at_a_time = threading.Lock()
 
     @app.before_request

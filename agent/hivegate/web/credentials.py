@@ -1,4 +1,4 @@
-"""The login secret and the certificate. Both are made at the first start, and kept in STATE/web."""
+"""The login secret, the sessions that it has opened, and the certificate. All are kept in STATE/web."""
 
 import hashlib
 import hmac
@@ -14,6 +14,7 @@ from hivegate.web_address import WebAddress
 
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # Without those that are easily misread.
 _GROUPS, _GROUP_LENGTH = 5, 4  # 99 bits, so guesses need no limit.
+MAX_SESSIONS = 200
 _CERTIFICATE_DAYS = 825  # The longest that Apple's systems accept.
 _RENEW_AFTER_S = 700 * 86_400
 
@@ -49,6 +50,28 @@ class Login:
     def accepts(self, typed: str) -> bool:
         """In any letter case, with or without the dashes."""
         return hmac.compare_digest(_plain(typed), _plain(self.secret))
+
+
+class Sessions:
+    """One empty file each, which needs no room on a full disk. A cookie counts only while its file is there."""
+
+    def __init__(self, state: Path) -> None:
+        self._folder = state / "web" / "sessions"
+
+    def begin(self) -> str:
+        """Returns its name. The oldest give way."""
+        self._folder.mkdir(0o700, exist_ok=True)
+        for old in sorted(self._folder.iterdir(), reverse=True)[MAX_SESSIONS - 1 :]:
+            self.end(old.name)
+        name = f"{time.time_ns():020}-{secrets.token_hex(8)}"
+        (self._folder / name).touch(0o600)
+        return name
+
+    def is_open(self, name: str) -> bool:
+        return bool(re.fullmatch(r"\d+-\w+", name)) and (self._folder / name).is_file()
+
+    def end(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)
 
 
 def own_certificate(state: Path, address: WebAddress) -> Path:

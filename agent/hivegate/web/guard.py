@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from itsdangerous import URLSafeTimedSerializer
 
 from hivegate.errors import InputError
-from hivegate.web.credentials import Login
+from hivegate.web.credentials import Login, Sessions
 from hivegate.web_address import WebAddress, host_and_port
 
 SESSION_DAYS = 30
@@ -26,7 +26,7 @@ _HEADERS = {
 }
 
 
-class _Sessions(SecureCookieSessionInterface):
+class _Cookies(SecureCookieSessionInterface):
     """Signed with the login secret, so that replacing it ends them all."""
 
     def __init__(self, login: Login) -> None:
@@ -46,8 +46,8 @@ def own_path(path: str | None) -> str:
     return path if path and re.fullmatch(r"/(?!/)[\w/.:?=&%+~-]*", path, re.ASCII) else "/"
 
 
-def protect(app: Flask, address: WebAddress, login: Login) -> None:
-    app.session_interface = _Sessions(login)
+def protect(app: Flask, address: WebAddress, login: Login, sessions: Sessions) -> None:
+    app.session_interface = _Cookies(login)
     app.config.update(
         SESSION_COOKIE_NAME=f"hivegate-{address.port}",  # Cookies do not tell ports apart.
         SESSION_COOKIE_SAMESITE="Lax",  # So that the link in a notification opens without logging in again.
@@ -66,7 +66,7 @@ def protect(app: Flask, address: WebAddress, login: Login) -> None:
                 {"Content-Type": "text/plain"},
             )
         reading = request.method in ("GET", "HEAD")
-        if request.endpoint not in _OPEN_ENDPOINTS and not session.get("admitted"):
+        if request.endpoint not in _OPEN_ENDPOINTS and not sessions.is_open(session.get("name", "")):
             if reading:
                 return redirect(
                     url_for("login", next=request.full_path.rstrip("?") if request.path != "/" else None), 303
@@ -88,14 +88,18 @@ def protect(app: Flask, address: WebAddress, login: Login) -> None:
             if not login.accepts(request.form.get("secret", "")):
                 return render_template("login.html", refused=True), 403
             session.clear()
-            session["admitted"] = session.permanent = True
+            try:
+                session["name"], session.permanent = sessions.begin(), True
+            except OSError as error:
+                abort(503, f"The login cannot be recorded: {error.strerror}. Check the disk that holds the state.")
             form_token()
-        if session.get("admitted"):
+        if sessions.is_open(session.get("name", "")):
             return redirect(own_path(request.args.get("next")), 303)
         return render_template("login.html", refused=False)
 
     @app.post("/logout")
     def logout() -> ResponseReturnValue:
+        sessions.end(session["name"])
         session.clear()
         return redirect(url_for("login"), 303)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from hivegate.errors import InputError
-from hivegate.web.credentials import Login
+from hivegate.web.credentials import MAX_SESSIONS, Login, Sessions
 from visitor import Visitor
 
 
@@ -86,6 +86,25 @@ def test_the_secret_is_private_may_be_typed_loosely_and_a_new_one_ends_sessions(
     )
     Login(state).renew()
     assert visitor.get("/").request.path == "/login"
+
+
+def test_logging_out_ends_that_session_for_any_copy_of_its_cookie_and_a_restart_ends_none(state):
+    leaving, staying = Visitor(state), Visitor(state)
+    cookies = [each.client.get_cookie("hivegate-8377").value for each in (leaving, staying)]
+    leaving.post("/logout")
+    for cookie, reached in zip(cookies, ("/login", "/devices"), strict=True):
+        copy = Visitor(state, logged_in=False)
+        copy.client.set_cookie("hivegate-8377", cookie)
+        assert copy.get("/devices").request.path == reached
+        assert (copy.post("/rules/1/remove").status_code == 403) == (reached == "/login")
+
+
+def test_the_oldest_sessions_give_way(tmp_path):
+    Login(tmp_path).renew()
+    sessions = Sessions(tmp_path)
+    names = [sessions.begin() for _ in range(MAX_SESSIONS + 2)]
+    assert [name for name in names if not sessions.is_open(name)] == names[:2]
+    assert not sessions.is_open("../login")
 
 
 def test_an_emptied_secret_admits_nobody(state):
