@@ -76,7 +76,7 @@ def _fleet_broker(url: str | None, password_file: Path | None) -> str | None:
     if url is not None:
         Broker.parse(url)
         if is_coordinator(COORDINATOR.state):
-            _log.warning("The fleet exists already, and keeps the broker that its gateways were enrolled with")
+            _log.warning("The fleet exists already, and keeps its broker; `hivegate fleet broker URL` changes that")
     return url
 
 
