@@ -72,7 +72,9 @@ def test_a_packet_list_gives_the_windows_of_its_capture(tmp_path):
     capture = generate("hello-flood", 2, seconds=100).pcap
     columns = [f"_ws.col.{name}" for name in ("No.", "Time", "Source", "Destination", "Protocol", "Length", "Info")]
     listed = tshark(capture, *columns, options=["-Eseparator=,", "-Equote=d"])
-    (tmp_path / "list.csv").write_text(",".join(name[8:] for name in columns) + "\n" + listed)
+    (tmp_path / "list.csv").write_text(
+        ",".join(name[8:] for name in columns) + "\n" + listed.replace("DODAG ", "DODAG\xa0") + ",".join(['""'] * 7)
+    )
     names = [name for name, _ in PUBLISHED]
     from_list = hivegate.flows(tmp_path / "list.csv", view="rpl")
     assert from_list[names].tolist() == windows(capture)[names].tolist()

@@ -20,7 +20,8 @@ def listed_messages(
     infos: Iterable[str | None],
 ) -> Iterator[Message]:
     for time_s, src, dst, length, info in zip(times_s, sources, destinations, lengths, infos, strict=True):
-        kind = next((kind for words, kind in _KINDS.items() if words in (info or "").lower()), OTHER)
+        text = " ".join((info or "").lower().split())
+        kind = next((kind for words, kind in _KINDS.items() if words in text), OTHER)
         try:
             packet = Packet(address_number((src or "").strip()), address_number((dst or "").strip()), kind)
         except (OSError, ValueError):  # A frame without IPv6 is listed with its radio addresses, or with none.

@@ -23,6 +23,7 @@ def read_packet_list(path: Path) -> Iterator[Message]:
     if missing := [name for name in COLUMNS if key(name) not in keys]:
         raise DataError(f"{path} is no packet list: it lacks {', '.join(missing)}; export Wireshark's usual columns")
     for block in file.blocks([name if keys.index(name) == at else f"#{at}" for at, name in enumerate(keys)]):
+        block = block.filter(pl.any_horizontal(pl.exclude(LINE).str.strip_chars() != ""))
         times_s, lengths = (_numbers(file, block, name) for name in _REMEDIES)
         yield from listed_messages(times_s, block["source"], block["destination"], lengths, block["info"])
 
