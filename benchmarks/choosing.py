@@ -102,7 +102,7 @@ def sizing():
 
 
 def search(*names):
-    for name in names or ("NF-ToN-IoT-v2", "NF-CSE-CIC-IDS2018-v2", "IoT-23", "CICIDS2017-improved"):
+    for name in names or ("NF-CSE-CIC-IDS2018-v2", "IoT-23", "CICIDS2017"):
         for options in (["--binary"], []):
             methods = hivegate("design", TABLES / FORESTS[name][0], "--search", *options)[0]["methods"]
             shown = (f"{m} {each['macro_f1']:.2%} {each['search_seconds']:.3f} s" for m, each in methods.items())

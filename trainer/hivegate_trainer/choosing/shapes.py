@@ -24,7 +24,8 @@ from hivegate_trainer.report import Grid, cell
 from hivegate_trainer.tables import Table, split
 
 METHODS = ("dahlia", "dahlia-reordered", "heuristic", "genetic", "random")
-_EPOCHS = 20
+_SEARCH_EPOCHS = 20
+_EPOCHS = 150  # As in the authors' notebooks. Narrow networks learn slowly.
 _VALIDATION_SHARE = 0.25
 _KEPT = ("accuracy", "precision", "recall", "macro_f1", "file_bytes", "rows_per_second")
 
@@ -44,7 +45,7 @@ def usable_devices(table: Table, max_rows: int) -> tuple[dict[str, Table], list[
 
 @accelerated()
 def compare_shapes(table: Table, seed: int) -> dict[str, Figures]:
-    """For each of METHODS. The searches judge a shape on a quarter of the training rows. Times are the processor's."""
+    """For each of METHODS. The searches train a shape briefly, and judge it on a quarter of the training rows."""
     ((training, test),) = folds_of(table, 1, seed, by_time=is_timed(table))
     fold = Fold.prepare(table, training, test, Preparation(balance=False, inputs=None), seed)
     # Made-up rows would change DAHLIA's counts, so rare classes are given weight instead.
@@ -68,7 +69,7 @@ def _fitness(task: Task, classes: Sequence[str], rng: np.random.Generator) -> se
     part = task._replace(inputs=task.inputs[training], labels=task.labels[training])
 
     def fitness(shape: Shape) -> float:
-        verdicts = mlp(part, shape, _EPOCHS).verdicts
+        verdicts = mlp(part, shape, _SEARCH_EPOCHS).verdicts
         assert verdicts
         scores = np.eye(len(classes))[verdicts(task.inputs[validation])]
         return float(measure(task.labels[validation], scores, classes)["macro_f1"])
