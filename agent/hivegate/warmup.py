@@ -16,6 +16,7 @@ import numpy as np
 from numba.core import event
 from numba.core.registry import cpu_target
 
+from hivegate.activity import Activity
 from hivegate.capture import live, pcap, pcapng
 from hivegate.capture.frames import FRAME, Chunk
 from hivegate.capture.window import Window
@@ -27,8 +28,9 @@ from hivegate.incidents.habits import Habits
 from hivegate.incidents.kinds import FLOW_CLASSES
 from hivegate.meter import steps
 from hivegate.meter.features import FEATURES
+from hivegate.meter.lookups import LOOKUP
 from hivegate.meter.meter import Meter
-from hivegate.meter.rows import ROW
+from hivegate.meter.rows import ROW, Reading
 from hivegate.meter.sampling import Sampler
 
 _CLEAN_COMPILER_PAGES = re.compile(
@@ -54,6 +56,7 @@ def _run_others() -> None:
     Evidence(FLOW_CLASSES, thresholds, 0).weigh(rows, features, scores, 0, 0)
     Habits(0).judge(rows, features, scores)
     Sampler(0).choose(rows, np.zeros(0, bool))
+    Activity().take(Reading(rows, scores, np.zeros(0, LOOKUP), rows, 0), np.zeros(0, bool))
 
 
 _PARTS: dict[str, Callable[[], None]] = {"meter": _run_meter, "others": _run_others}
