@@ -2,9 +2,9 @@
 
     python benchmarks/training.py [--torch PYTHON]
 
-PYTHON is an interpreter that has PyTorch. The two take turns, and each figure is the median of the turns, in rows a
-second of processor time. PyTorch runs with its fused Adam, which is its fastest on a processor, in float32 and
-under autocast to bfloat16. Ours runs compiled, as in the lab, and as plain NumPy, as on a gateway.
+PYTHON is an interpreter that has PyTorch. The two take short turns, since a shared machine's speed drifts. Each figure
+is the median over the turns: of rows a second of processor time, or of their ratio. Ours runs as plain NumPy, as on a
+gateway, and compiled, as in the lab. PyTorch runs with its fused Adam, in float32 and under autocast to bfloat16.
 """
 
 import argparse
@@ -19,14 +19,14 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 
 import numpy as np
 
-TURNS = 5
+TURNS = 15
 # Name: layer widths, or embedding, units and characters; rows a batch; steps a turn.
 CASES = {
-    "dense 39-128-128-2, batch 512 (fed-plus)": ((39, 128, 128, 2), 512, 300),
-    "dense 39-100-100-100-100-5, batch 128 (zero-day)": ((39, 100, 100, 100, 100, 5), 128, 600),
-    "dense 80-64-64-6, batch 512 (gateways)": ((80, 64, 64, 6), 512, 500),
-    "LSTM 32-128, 14 characters, batch 100 (dga)": ((32, 128, 14), 100, 40),
-    "LSTM 32-128, 24 characters, batch 128 (gateways)": ((32, 128, 24), 128, 20),
+    "dense 39-128-128-2, batch 512 (fed-plus)": ((39, 128, 128, 2), 512, 100),
+    "dense 39-100-100-100-100-5, batch 128 (zero-day)": ((39, 100, 100, 100, 100, 5), 128, 200),
+    "dense 80-64-64-6, batch 512 (gateways)": ((80, 64, 64, 6), 512, 150),
+    "LSTM 32-128, 14 characters, batch 100 (dga)": ((32, 128, 14), 100, 15),
+    "LSTM 32-128, 24 characters, batch 128 (gateways)": ((32, 128, 24), 128, 8),
 }
 VOCABULARY = 128
 
@@ -93,7 +93,7 @@ def pytorch(name, bfloat16=False):
 
 def rate(make, name):
     train, (_, rows, steps) = make(name), CASES[name]
-    train(10)
+    train(3)
     started = time.process_time()
     train(steps)
     return rows * steps / (time.process_time() - started)
@@ -110,16 +110,16 @@ def main():
         return
     command = [arguments.torch, __file__, "--as-peer"]
     peer = arguments.torch and subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    print(f"{'':50}{'lab':>11}{'gateway':>11}" + f"{'PyTorch':>11}{'bfloat16':>11}  lab / PyTorch" * bool(peer))
+    print(f"{'':50}{'gateway':>11}{'lab':>11}" + f"{'PyTorch':>11}{'bfloat16':>11}  lab / PyTorch" * bool(peer))
     for name in CASES:
         turns = []
         for _ in range(TURNS):
-            turns.append([rate(accelerated, name), rate(ours, name)])
+            turns.append([rate(ours, name), rate(accelerated, name)])
             if peer:
                 print(name, file=peer.stdin, flush=True)
                 turns[-1] += map(float, peer.stdout.readline().split())
         rates = np.median(turns, axis=0)
-        ratio = f"  {rates[0] / rates[2]:.2f}" if peer else ""
+        ratio = f"  {np.median([turn[1] / turn[2] for turn in turns]):.2f}" if peer else ""
         print(f"{name:50}" + "".join(f"{each:11,.0f}" for each in rates) + ratio, flush=True)
     if peer:
         peer.communicate()

@@ -22,7 +22,7 @@ th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #d0d7
 td { white-space: nowrap }
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 """
-_PLOT_INCHES = (7.5, 4.0)
+_PLOT_INCHES = (9.5, 4.2)
 
 
 class Heading(NamedTuple):

@@ -135,7 +135,7 @@ def cost_grid(groups: Groups) -> Grid:
         [name, *(cell((each[figure] for each in group), scale, digits) for figure, scale, digits in columns.values())]
         for name, group in groups.items()
     ]
-    caption = "Cost of a run. Clients send and receive float32 weights; central learning sends float32 rows."
+    caption = "Cost of a run. Clients send and receive float32 weights; central learning sends its rows."
     return Grid(caption, ["", *columns], rows)
 
 

@@ -21,7 +21,7 @@ LINE = "#line"
 MAX_COLUMNS = 4096
 MAX_LINE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 8 << 20
-_BLOCK_CELLS = 4 << 20
+_BLOCK_CELLS = 2 << 20
 _OPENING_LINES = 60
 _READING_FAULTS: tuple[Any, ...] = (
     OSError,
@@ -90,8 +90,9 @@ def _open_parquet(path: Path) -> TableFile:
 
     def blocks(names: Sequence[str]) -> Iterator[pl.DataFrame]:
         line = 1
-        with _reading(path), ParquetFile(path) as file:
-            for batch in file.iter_batches(max(_BLOCK_CELLS // len(names), 1)):
+        # Reading ahead would keep the whole file in memory.
+        with _reading(path), ParquetFile(path, pre_buffer=False) as file:
+            for batch in file.iter_batches(max(_BLOCK_CELLS // len(names), 1), use_threads=False):
                 columns = [_plain(column) for column in pl.DataFrame(batch.rename_columns(names))]
                 yield pl.DataFrame(columns).with_row_index(LINE, line)
                 line += len(batch)
