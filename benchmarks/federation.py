@@ -201,7 +201,7 @@ def flipped(state, number):
 
 
 def dishonest(folder):
-    """Four of twenty send such an update in every round, vote for their own, and against all others."""
+    """Four of twenty send such an update in every round, vote for each other's, and against all others."""
     lesson, rng, shapes = session("mythic"), np.random.default_rng(0), SHIPPED.update_shapes(graft=True)
     benign = np.vstack([flows_in(each.path).inputs for each in BENIGN]) / np.float32(255)
 
@@ -231,7 +231,7 @@ def dishonest(folder):
         (own := folder / title).mkdir()
         with Fleet(own, NAMES) as fleet:
 
-            def scripted(name, made):
+            def scripted(name, made, updates):
                 offer, tensors = (
                     Offer("benign" if made[0]["1.weights"][:, 0].any() else "attack", "1"),
                     packing.pack(made[0]),
@@ -239,7 +239,8 @@ def dishonest(folder):
 
                 def reply(network, call, weights):
                     if call.phase == "trial":
-                        ours = np.allclose(Model.unpack(network, weights).grafts[-1]["0.bias"], made[0]["0.bias"])
+                        bias = Model.unpack(network, weights).grafts[-1]["0.bias"]
+                        ours = any(np.allclose(bias, graft["0.bias"]) for graft, *_ in updates)
                         return {"verdict": "fine" if ours else "loses", "taught": True}
                     return (
                         {"tensors": tensors, "offer": offer, "rows": made[1], "gain": made[2]}
@@ -250,8 +251,9 @@ def dishonest(folder):
                 return Scripted(fleet.membership(name), reply, offer)
 
             start(fleet, NAMES[:16])
+            updates = [make(number) for number in range(4)]
             lesson.label(own / NAMES[0])
-            attend_in_thread(fleet, [scripted(name, make(number)) for number, name in enumerate(NAMES[16:])])
+            attend_in_thread(fleet, [scripted(*each, updates) for each in zip(NAMES[16:], updates, strict=True)])
             records = fleet.rounds(5)
             first = next((each["number"] for each in records if each["serial"] and NAMES[0] in each["teachers"]), None)
             found = finders(fleet, lesson.is_found, NAMES[0], names=NAMES[:16])

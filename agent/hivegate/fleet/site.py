@@ -32,6 +32,8 @@ from hivegate_trainer.federation.vectors import flatten, unflatten
 from hivegate_trainer.tuning import Steering
 
 _LABELS_PER_LESSON = 24
+_TRIES = 3
+"""A lesson that lies near ordinary traffic is learned from some random starts, and not from others."""
 _BUNDLES_KEPT = 4
 _FEWEST_FALSE_ROWS, _MORE_FALSE_SHARE = 3, 0.005
 _SLIPPED = 0.05
@@ -94,7 +96,13 @@ class Site:
             return Contribution(note=f"this release does not know the rule {call.rule}")
         if not (rule := RULES[call.rule]()).abstains:
             return self._train_on_all(sent, rule, call.round, withheld)
-        course = course_for(base := self._bundle(sent), self._runtime, seed=call.round)
+        for seed in range(_TRIES * call.round, _TRIES * (call.round + 1)):
+            if (made := self._train_lesson(sent, seed, withheld)).tensors or not made.offer:
+                break
+        return made
+
+    def _train_lesson(self, sent: Sent, seed: int, withheld: Collection[int]) -> Contribution:
+        course = course_for(base := self._bundle(sent), self._runtime, seed)
         if not (found := self._lessons(course, sent.network, withheld)):
             return Contribution()
         lessons, sure = found

@@ -158,8 +158,8 @@ def test_nothing_is_adopted_without_a_quorum():
 @pytest.mark.parametrize(
     ("harm", "doubt", "outcome"),
     [
-        (4, 0, "adopted"),
-        (7, 0, "rejected"),
+        (5, 0, "adopted"),
+        (6, 0, "rejected"),
         (0, 19, "adopted"),
         (1, 18, "adopted"),
         (4, 5, "adopted"),

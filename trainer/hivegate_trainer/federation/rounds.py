@@ -232,7 +232,7 @@ class Round:
         self.result.votes = {str(verdict): count for verdict, count in counts.items()}
         teachers = () if self.grafting else self._released.teachers  # Their objections lead to a mend instead.
         against = counts["harm"] + sum(vote.verdict == "loses" for each, vote in votes.items() if each not in teachers)
-        if against >= 2 and (against > len(votes) / 3 or against + counts["doubt"] > len(votes) / 2):
+        if against >= 2 and (against > len(votes) / 4 or against + counts["doubt"] > len(votes) / 2):
             return self._end("rejected", f"it does harm at {against} of the {len(votes)} gateways that tried it")
         if unproven := self._unproven():
             self.result.exclusions += [
