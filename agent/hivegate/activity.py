@@ -1,39 +1,28 @@
 """How much traffic there is, minute by minute, and how much each device ordinarily does in an hour."""
 
-import operator
 import threading
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate.compiled import SECOND, Records
+from hivegate import slots
+from hivegate.compiled import SECOND, Record, Records, clear, inner, kernel, record
 from hivegate.decode.packets import ARP, DNS_PORT
 from hivegate.meter.rows import Reading
 from hivegate.state.activity import Hour, Minute
 from hivegate.text import mac_text
 
 MAX_WAITING = 50_000
-"""Minutes and hours of devices that are not saved yet. Beyond it, nothing is counted until they are."""
-_Sums = dict[tuple[int, int], Sequence[float]]
-"""By the start of a period, in Unix seconds, and a MAC."""
-
-
-def _add(sums: _Sums, starts_s: NDArray[np.int64], macs: NDArray[np.int64], columns: Sequence[NDArray[Any]]) -> None:
-    if not len(starts_s):
-        return
-    order = np.lexsort((macs, starts_s))
-    starts_s, macs = starts_s[order], macs[order]
-    firsts = np.flatnonzero(np.append(True, (starts_s[1:] != starts_s[:-1]) | (macs[1:] != macs[:-1])))
-    totals = np.add.reduceat(np.array(columns, float)[:, order], firsts, axis=1).T.tolist()
-    for key, counts in zip(zip(starts_s[firsts].tolist(), macs[firsts].tolist(), strict=True), totals, strict=True):
-        sums[key] = list(map(operator.add, sums[key], counts)) if key in sums else counts
-
-
-def _unix_s(records: Records) -> NDArray[np.int64]:
-    times_s: NDArray[np.int64] = (records["time_us"] - records["offset_us"]) // SECOND
-    return times_s
+"""Minutes and hours of devices that are not saved yet. Beyond it, no other is begun until they are."""
+_INDEXED = 1 << 14
+"""A sum that has dropped out of the index is begun again, and the database adds the two."""
+_GATEWAY = 0
+"""In place of a MAC, for the minutes."""
+_SUM = record(start_s="i8", mac="i8", flows="i8", sent="i8", received="i8", lookups="i8", failed_lookups="i8")
+# The sums are filled in order, so that memory is touched only as far as it is used. The last takes what has no room.
+_STATE = record(
+    key=slots.KEY, count="i8", index=slots.index(_INDEXED), places=("i4", _INDEXED), sums=(_SUM, MAX_WAITING + 1)
+)
 
 
 class Activity:
@@ -41,38 +30,59 @@ class Activity:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._minutes: _Sums = {}
-        self._hours: _Sums = {}
+        self._states = np.zeros(1, _STATE)
+        self._states[0]["key"] = slots.make_key(None)
 
     def take(self, reading: Reading, notable: NDArray[np.bool_]) -> None:
         """Notable rows, which may become part of an alert, are no part of what is ordinary."""
-        rows, lookups = reading.rows, reading.lookups
         with self._lock:
-            if len(self._minutes) + len(self._hours) >= MAX_WAITING:
-                return
-            if len(rows):
-                self._take_rows(rows, notable)
-            if len(lookups):
-                failures = lookups["failures"]
-                self._add_to_devices(lookups, failures > 0, [*[np.zeros_like(failures)] * 4, failures])
-
-    def _take_rows(self, rows: Records, notable: NDArray[np.bool_]) -> None:
-        of_ip, nothing = rows["protocol"] != ARP, np.zeros(len(rows), np.int64)
-        first, sent, received = rows["first"] & of_ip, rows["bytes"], rows["peer_bytes"]
-        _add(self._minutes, _unix_s(rows) // 60 * 60, nothing, [first, sent + received])
-        asking = first & (rows["dst_port"] == DNS_PORT)
-        self._add_to_devices(rows, of_ip & ~notable & ~rows["reply"], [first, sent, received, asking, nothing])
-
-    def _add_to_devices(self, records: Records, counted: NDArray[np.bool_], columns: Sequence[NDArray[Any]]) -> None:
-        """The columns are the counts of an `Hour`."""
-        src = records["src"]
-        ours = np.flatnonzero(counted & src["inside"] & (src["mac"] != 0))
-        _add(self._hours, _unix_s(records)[ours] // 3600 * 3600, src["mac"][ours], [each[ours] for each in columns])
+            _tally(self._states, reading.rows, notable, reading.lookups)
 
     def drain(self) -> tuple[list[Minute], list[Hour]]:
         with self._lock:
-            minutes, hours, self._minutes, self._hours = self._minutes, self._hours, {}, {}
+            state = self._states[0]
+            sums, state["count"] = state["sums"][: state["count"]].tolist(), 0
         return (
-            [Minute(start_s, *map(int, counts)) for (start_s, _), counts in minutes.items()],
-            [Hour(start_s, mac_text(mac), *map(int, counts)) for (start_s, mac), counts in hours.items()],
+            [Minute(at_s, flows, sent + received) for at_s, mac, flows, sent, received, *_ in sums if mac == _GATEWAY],
+            [Hour(at_s, mac_text(mac), *counts) for at_s, mac, *counts in sums if mac != _GATEWAY],
         )
+
+
+@inner
+def _sum_for(state: Record, event: Record, period_s: int, mac: int) -> Record:
+    start_s = (event.time_us - event.offset_us) // (period_s * SECOND) * period_s
+    slot, _ = slots.claim(state.index, slots.mix(state.key, start_s, mac), slots.recency(event.time_us))
+    found = state.sums[state.places[slot]]
+    if state.places[slot] >= state.count or found.start_s != start_s or found.mac != mac:
+        state.places[slot], found = state.count, state.sums[state.count]
+        state.count = min(state.count + 1, MAX_WAITING)
+        clear(found)
+        found.start_s, found.mac = start_s, mac
+    return found
+
+
+@inner
+def _add_row(total: Record, row: Record) -> None:
+    total.flows += row.first and row.protocol != ARP
+    total.sent += int(row.bytes)
+    total.received += int(row.peer_bytes)
+    total.lookups += row.first and row.dst_port == DNS_PORT
+
+
+@inner
+def _is_device(party: Record) -> bool:
+    return bool(party.inside and party.mac != 0)
+
+
+@kernel
+def _tally(states: Records, rows: Records, notable: NDArray[np.bool_], lookups: Records) -> None:
+    state = states[0]
+    for at in range(len(rows)):
+        row = rows[at]
+        _add_row(_sum_for(state, row, 60, _GATEWAY), row)
+        if _is_device(row.src) and row.protocol != ARP and not (notable[at] or row.reply):
+            _add_row(_sum_for(state, row, 3600, row.src.mac), row)
+    for at in range(len(lookups)):
+        lookup = lookups[at]
+        if _is_device(lookup.src) and lookup.failures > 0:
+            _sum_for(state, lookup, 3600, lookup.src.mac).failed_lookups += lookup.failures
