@@ -195,8 +195,8 @@ def groupings(database: FleetDatabase, limit: int, offset: int = 0) -> list[Grou
     return list(map(Grouping._make, database.sql.execute(query, (limit, offset))))
 
 
-def members(database: FleetDatabase, grouping: str, limit: int) -> list[Alert]:
+def members(database: FleetDatabase, grouping: str, limit: int, offset: int = 0) -> list[Alert]:
     """Each site's last alert in a grouping, newest first."""
-    latest = "SELECT max(number) FROM alerts WHERE grouping = ? GROUP BY gateway ORDER BY 1 DESC LIMIT ?"
+    latest = "SELECT max(number) FROM alerts WHERE grouping = ? GROUP BY gateway ORDER BY 1 DESC LIMIT ? OFFSET ?"
     query = f"SELECT record FROM alerts WHERE number IN ({latest}) ORDER BY number DESC"
-    return [json.loads(row[0]) for row in database.sql.execute(query, (grouping, limit))]
+    return [json.loads(row[0]) for row in database.sql.execute(query, (grouping, limit, offset))]

@@ -77,7 +77,7 @@ def across_sites(key: str) -> str:
         answerable=is_answerable(latest),
         shared=_shared_rule(grouping, latest),
         progress=progress,
-        page=paged(partial(queries.members, database, key)),
+        page=paged(partial(alerts.members, database, key)),
         evidence=evidence,
     )
 

@@ -32,12 +32,6 @@ def grouping(database: FleetDatabase, key: str) -> Grouping | None:
     return Grouping._make(row) if row else None
 
 
-def members(database: FleetDatabase, key: str, limit: int, offset: int) -> list[Alert]:
-    """Each site's last alert in a grouping, newest first."""
-    latest = "SELECT max(number) FROM alerts WHERE grouping = ? GROUP BY gateway ORDER BY 1 DESC LIMIT ? OFFSET ?"
-    return _alerts(database, f"WHERE number IN ({latest}) ORDER BY number DESC", key, limit, offset)
-
-
 def incidents_at(database: FleetDatabase, gateway: str, limit: int, offset: int) -> list[Alert]:
     """The last word of each, newest first."""
     latest = "SELECT max(number) FROM alerts WHERE gateway = ? GROUP BY incident ORDER BY 1 DESC LIMIT ? OFFSET ?"
