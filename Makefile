@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+BENCHMARKS := agreement detection generated names lookups learning speed service federation fleet_size web training \
+	tables choosing rpl deployed
 
 .PHONY: demo test check bench models
 
@@ -19,8 +21,7 @@ check: $(VENV)/.dev
 
 # These two read the public data in HIVEGATE_DATA.
 bench: $(VENV)/.dev
-	$(INSTALL) nfstream
-	for name in agreement detection generated names lookups learning speed service; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 models: $(VENV)/.dev
 	$(BIN)/hivegate rebuild flow -o models/hivegate_models/shipped/flow

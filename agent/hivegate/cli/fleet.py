@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hivegate.cli.operating import Domain, Duration, Note, Offenders, Peer
 from hivegate.cli.options import ConfigFile, Device, Json, KindName, State
 from hivegate.cli.teaching import labelled_kind
 
@@ -196,18 +197,12 @@ def allow(
     gateway: Annotated[str | None, typer.Option(metavar="NAME", help="Only this gateway.  [default: all]")] = None,
     everywhere: Everywhere = False,
     device: Device = None,
-    network: Annotated[
-        str | None, typer.Option(metavar="CIDR", help="Only offenders at this address or network.")
-    ] = None,
-    peer: Annotated[str | None, typer.Option(metavar="CIDR", help="Only against this address or network.")] = None,
-    domain: Annotated[
-        str | None, typer.Option(metavar="SUFFIX", help="Only this domain and the names under it.")
-    ] = None,
+    network: Offenders = None,
+    peer: Peer = None,
+    domain: Domain = None,
     kind: KindName = None,
-    duration: Annotated[
-        str | None, typer.Option("--for", "--expires", metavar="TIME", help="Such as 2h or 7d.  [default: for good]")
-    ] = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever lists the rules.")] = None,
+    duration: Duration = None,
+    note: Note = None,
     undo: Undo = None,
     json: Json = False,
     state: FleetState = None,

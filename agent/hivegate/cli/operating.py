@@ -19,6 +19,15 @@ from hivegate.cli.options import (
 
 app = typer.Typer()
 
+# The parts of an allow rule.
+Offenders = Annotated[str | None, typer.Option(metavar="CIDR", help="Only offenders at this address or network.")]
+Peer = Annotated[str | None, typer.Option(metavar="CIDR", help="Only against this address or network.")]
+Domain = Annotated[str | None, typer.Option(metavar="SUFFIX", help="Only this domain and the names under it.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever lists the rules.")]
+Duration = Annotated[
+    str | None, typer.Option("--for", "--expires", metavar="TIME", help="Such as 2h or 7d.  [default: for good]")
+]
+
 
 @app.command()
 def status(json: Json = False, state: State = None, config: ConfigFile = None) -> None:
@@ -72,18 +81,12 @@ def devices(json: Json = False, state: State = None, config: ConfigFile = None) 
 @app.command()
 def allow(
     device: Device = None,
-    network: Annotated[
-        str | None, typer.Option(metavar="CIDR", help="Only offenders at this address or network.")
-    ] = None,
-    peer: Annotated[str | None, typer.Option(metavar="CIDR", help="Only against this address or network.")] = None,
-    domain: Annotated[
-        str | None, typer.Option(metavar="SUFFIX", help="Only this domain and the names under it.")
-    ] = None,
+    network: Offenders = None,
+    peer: Peer = None,
+    domain: Domain = None,
     kind: KindName = None,
-    duration: Annotated[
-        str | None, typer.Option("--for", "--expires", metavar="TIME", help="Such as 2h or 7d.  [default: for good]")
-    ] = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever lists the rules.")] = None,
+    duration: Duration = None,
+    note: Note = None,
     remove: Annotated[
         int | None, typer.Option(min=1, max=10**18, metavar="RULE", help="Remove the rule of this number.")
     ] = None,
