@@ -125,7 +125,7 @@ class RoutingDetector(Stepwise[tuple[Any, float]]):
         self._waiting.extend(zip(reading.times_us, zip(windows, scores.tolist(), strict=True), strict=True))
 
     def _weigh(self, now_us: int, clue: tuple[Any, float]) -> None:
-        window, score = clue
+        window, score = clue[0].copy(), clue[1]  # A node keeps its window, and a view would keep all of its reading.
         node = self._node(window, now_us)
         node.take(window, now_us, score >= FLAGGING_SCORE)
         if score >= FLAGGING_SCORE and node.weight >= _ALARMING_WEIGHT:

@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,20 +22,26 @@ from hivegate_trainer.rpl.messages import Message
 from hivegate_trainer.rpl.windows import Second, Windows
 
 _LIST_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.I)
-_SECONDS_PER_PART = 256
+_SECONDS_PER_PART, _ROWS_PER_PART = 256, 4096  # A part ends with the second that reaches either.
 
 
 class RplIntake:
     def __init__(self) -> None:
-        self._windows, self._radio = Windows(), Radio()
+        self._windows = Windows()
         self._problems: Counter[str] = Counter()
         self._frames = self._packets = self._rows = 0
 
     def read(self, files: CaptureFiles) -> Iterator[list[Second]]:
         """The seconds that have packets, in parts."""
-        seconds = self._windows.read(self._messages(files))
-        while part := list(islice(seconds, _SECONDS_PER_PART)):
-            self._rows += sum(len(second.rows) for second in part)
+        part: list[Second] = []
+        given = 0
+        for second in self._windows.read(self._messages(files)):
+            part.append(second)
+            self._rows += len(second.rows)
+            if self._rows - given >= _ROWS_PER_PART or len(part) >= _SECONDS_PER_PART:
+                yield part
+                part, given = [], self._rows
+        if part:
             yield part
 
     @property
@@ -64,6 +69,7 @@ class RplIntake:
 
     def _decode(self, chunks: Iterable[Chunk]) -> Iterator[Message]:
         warm_up()
+        radio = Radio()  # For each capture, since sniffers differ in what they write for the FCS.
         for data, frames, _ in chunks:
             ipv6_starts = np.empty(len(frames), np.int64)
             find_ipv6(data, frames, np.zeros(1, PACKET), ipv6_starts)
@@ -72,7 +78,7 @@ class RplIntake:
                 packet = None
                 try:
                     if link in RADIO_LINKS:
-                        length, packet = self._radio.read(data[start:end].tobytes(), link)
+                        length, packet = radio.read(data[start:end].tobytes(), link)
                     elif ipv6_start >= 0:
                         packet = read_ipv6(Cursor(data[ipv6_start:end].tobytes()))
                 except UnreadableError as error:

@@ -15,6 +15,8 @@ from hivegate_trainer.rpl.windows import WINDOW, window_table
 
 NUMBERS = [name for name in WINDOW.names or () if not WINDOW[name].hasobject]
 _SECOND_US = 1_000_000
+# Long enough for a run's incidents to end. Longer gaps are cut to it, or damaged times would use up the clock's range.
+_BETWEEN_RUNS_US = 2 * QUIET_US
 
 
 class RoutingSensor(Sensor):
@@ -44,8 +46,9 @@ class RoutingSensor(Sensor):
         for part in self._windows.read(files):
             times_us: list[int] = []
             for second in part:
-                if second.unix_us + offset_us + _SECOND_US <= now_us:  # Another run: let the last one's incidents end.
-                    offset_us = now_us + 2 * QUIET_US - second.unix_us
+                step_us = second.unix_us + offset_us + _SECOND_US - now_us
+                if now_us and not 0 < step_us < _BETWEEN_RUNS_US:
+                    offset_us = now_us + _BETWEEN_RUNS_US - second.unix_us
                 now_us = second.unix_us + offset_us + _SECOND_US
                 times_us += [now_us] * len(second.rows)
             yield WindowReading(window_table(part), times_us, now_us)

@@ -73,3 +73,11 @@ def test_a_packet_list_is_refused_by_a_model_that_needs_more(tmp_path):
     assert alert["src_ip"] == "fe80::7"
     with pytest.raises(hivegate.ModelError, match="a packet list does not supply: VersionLeads"):
         list(hivegate.replay(tmp_path / "list.csv", model=model_that_flags(tmp_path / "b", CHEATING)))
+
+
+def test_times_that_leap_to_and_fro_do_not_use_up_the_clock(tmp_path):
+    times = [*[0, 9_999_999_000] * 1000, *range(40)]
+    lines = [f"{time},fe80::7,ff02::1a,64,RPL Control (DODAG Information Solicitation)" for time in times]
+    (tmp_path / "list.csv").write_text("\n".join(["Time,Source,Destination,Length,Info", *lines]))
+    (alert,) = hivegate.replay(tmp_path / "list.csv", model=model_that_flags(tmp_path / "a", {"DisCount": 0}))
+    assert alert["timestamp"].startswith("1970-01-01T00:00:1")

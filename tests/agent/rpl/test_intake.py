@@ -129,6 +129,19 @@ def test_a_frame_with_a_bad_checksum_is_left_out():
     assert len(windows(pcap([*timed, (9, timed[0][1][:-1] + b"\0")], link=195))) == 3
 
 
+def test_captures_of_two_kinds_of_sniffer_are_read_together():
+    checked = radio(FRAMES)
+    strengths = [(20 + at, frame[:-2] + b"\xd0\xea") for at, frame in checked]
+    captures = [BytesIO(pcap(each, link=195)) for each in (checked, strengths)]
+    assert len(hivegate.flows(captures, view="rpl")) == 2 * (len(FRAMES) - 2)
+
+
+def test_busy_seconds_are_not_held_together():
+    packets = [(n / 2500, struct.pack(">I2xBx14xH15xB", 6 << 28, 17, n, 1)) for n in range(10_000)]
+    parts = RplIntake().read(CaptureFiles(BytesIO(pcap(packets, link=101))))
+    assert [sum(len(second.rows) for second in part) for part in parts] == [5000, 5000]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
