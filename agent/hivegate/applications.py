@@ -1,7 +1,7 @@
 """The application of each flow, as nDPI numbers it, through nfstream.
 
 nfstream forks, pins its caller to a core and runs C over the packets, so it gets a process of its own. It keeps
-other timeouts than the meter, so a flow takes the number of nfstream's flow that was going on when it began.
+other timeouts than the meter, so a flow takes the number of the first of nfstream's flows that overlaps it in time.
 """
 
 import bisect
@@ -53,12 +53,14 @@ class Applications:
         src = zip(flows.src, flows.only_with_ports(flows.src_port).tolist(), strict=True)
         dst = zip(flows.dst, flows.only_with_ports(flows.dst_port).tolist(), strict=True)
         keys = zip(flows.all["protocol"].tolist(), map(frozenset, zip(src, dst, strict=True)), strict=True)
-        return list(map(self._number, keys, (flows.all["started_wall_us"] // 1000).tolist()))
+        starts_us = flows.all["started_wall_us"]
+        starts_ms, ends_ms = ((times_us // 1000).tolist() for times_us in (starts_us, starts_us + flows.duration_us))
+        return list(map(self._number, keys, starts_ms, ends_ms))
 
-    def _number(self, key: _Key, start_ms: int) -> float:
+    def _number(self, key: _Key, start_ms: int, end_ms: int) -> float:
         spans = self._spans.get(key, [])
         at = bisect.bisect_left(spans, start_ms, key=lambda span: span[1])
-        return spans[at][2] if at < len(spans) else 0.0
+        return spans[at][2] if at < len(spans) and spans[at][0] <= end_ms else 0.0
 
     def _read(self, path: Path) -> None:
         try:

@@ -18,6 +18,7 @@ CAPTURE = pcap(
         *exchange(0, dport=7022, request=b"GET / HTTP/1.1\r\nHost: nas\r\n\r\n", response=b"HTTP/1.1 200 OK\r\n\r\n"),
         (1, up(UDP(sport=5555, dport=53) / DNS(qd=DNSQR(qname="www.google.com")))),
         (2, up(UDP(sport=5556, dport=40404) / bytes(3))),
+        *exchange(3, sport=40001, dport=7022, request=bytes(3), response=bytes(3)),
         *(packet for n in range(8) for packet in exchange(500 + n, sport=40000 + n, dport=7022, **SSH)),
     ]
 )
@@ -27,8 +28,8 @@ def test_applications_are_named_by_content_and_by_time(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(CAPTURE))
     result = command("flows", tmp_path / "a.gz", "--applications")
     rows = sorted(csv.DictReader(io.StringIO(result.stdout)), key=lambda row: row["FLOW_START_MILLISECONDS"])
-    # The first flow and the fourth have the same addresses and ports.
-    assert [row["L7_PROTO"] for row in rows] == ["7", "5.126", "0", *["92"] * 8]
+    # The first flow and the fourth have the addresses and ports of later ones.
+    assert [row["L7_PROTO"] for row in rows] == ["7", "5.126", "0", "0", *["92"] * 8]
 
 
 def test_a_model_that_takes_applications_gets_them_in_a_replay_alone(tmp_path):
