@@ -81,6 +81,11 @@ class Bundle(Manifest):
         path = Path(path)
         files = {f"model.{runtime}": content for runtime, content in models.items()}
         files |= {f"{name}.safetensors": _pack(tensors) for name, tensors in arrays.items()}
+        if (size := sum(map(len, files.values()))) > MAX_BUNDLE_BYTES:
+            raise ModelError(
+                f"no model is written to {path}: it has {size:,} bytes, and {MAX_BUNDLE_BYTES:,} are allowed; "
+                "choose a smaller one"
+            )
         files[MANIFEST] = dump_manifest(manifest, {name: _digest(content) for name, content in files.items()})
         try:
             path.mkdir(parents=True, exist_ok=True)

@@ -33,6 +33,13 @@ def test_saving_leaves_the_card_alone(resave):
     assert card.read_text() == "card"
 
 
+def test_a_model_that_is_too_large_does_not_replace_the_last(resave):
+    last = resave()
+    with pytest.raises(ModelError, match="no model is written"):
+        resave(samples={"inputs": np.zeros(MAX_BUNDLE_BYTES, np.uint8)})
+    assert Bundle.load(last.path).id == last.id
+
+
 def test_strided_arrays_keep_their_values(resave):
     transposed = np.arange(6.0).reshape(2, 3).T
     np.testing.assert_array_equal(resave(samples={"inputs": transposed}).arrays("samples")["inputs"], transposed)
