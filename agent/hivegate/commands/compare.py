@@ -38,7 +38,8 @@ def compare(
     save: str | None,
     as_json: bool,
 ) -> None:
-    wanted = model_names([save or ""])[:1]
+    if len(wanted := model_names([save or ""])) > 1:
+        raise InputError("--save takes one model; name the others with --models")
     names = list(dict.fromkeys([*(model_names(models) or MODELS), *wanted]))
     with progress(lambda: "Reading"):
         table = read_tables(paths, reading)
@@ -59,8 +60,8 @@ def compare(
         name = wanted[0] if wanted else results["best"]
         if "error" in summaries[name]:
             raise InputError(f"{name} failed, so it is not saved; choose another with --save")
-        with progress(lambda: f"Training {name} on all rows"):
-            figures = {"macro_f1": summaries[name]["macro_f1"], "published": reading.published}
+        with progress(lambda: f"Training {name} on {len(table):,} rows"):
+            figures = {"macro_f1": summaries[name]["macro_f1"], "published": reading.published, "label": reading.label}
             comparison.save(name, output / "model", figures)
         _log.info("The report is %s. %s is saved as %s", output / "report.html", name, output / "model")
 
@@ -97,12 +98,12 @@ def _blocks(comparison: Comparison, summaries: dict[str, Figures]) -> list[Block
     how = f"{comparison.folds} folds" if comparison.folds > 1 else f"One split that tests {TEST_SHARE:.0%}"
     how += " by time" if comparison.by_time else ""
     how += f", {comparison.repeats} times" if comparison.repeats > 1 else ""
-    how += "" if comparison.preparation.paper else ", without test rows that have a twin in training"
     advice = f"The best is {best}."
     if light != best:
         advice += f" The smallest within {100 * CLOSE_F1:g} points of it is {light}."
     return [
         presentation.scores_grid(f"{how}; in per cent", summaries),
+        " ".join(presentation.twin_remarks(summaries[best], comparison.table.classes)),
         presentation.costs_grid("Training, and the exported model on one core", summaries),
         advice,
     ]

@@ -114,3 +114,23 @@ def test_a_fleets_model_takes_the_designed_shape_and_still_detects(tmp_path, cap
     assert [len(layer.parameters["bias"]) for layer in layers] == [48, 24, 16, 6]
     (alert,) = hivegate.replay(BytesIO(pcap(port_scan())), model=tmp_path / "model")
     assert alert["hivegate"]["kind"] == "scan"
+
+
+@pytest.mark.parametrize(
+    ("classes", "remark"),
+    [({"benign": 30}, "are counted, and flatter"), ({"benign": 30, "dos": 30}, "That leaves no row of scan.")],
+)
+def test_a_class_of_identical_rows_is_tested_or_named(tmp_path, capsys, classes, remark):
+    table = write_table(tmp_path / "a.csv", classes)
+    table.write_text(table.read_text() + "90,0.5,7,scan\n" * 30)
+    assert remark in run(capsys, "compare", table, "--models=decision-tree", "--folds=2")
+
+
+def test_the_saved_model_remembers_its_column_of_classes(tmp_path, capsys):
+    table = write_table(tmp_path / "a.csv", {"benign": 30, "dos": 30})
+    table.write_text(table.read_text().replace("label", "verdict"))
+    options = ("--label=verdict", "--models=decision-tree", "-o", tmp_path, *QUICK)
+    with pytest.raises(InputError, match="--save takes one model"):
+        run(capsys, "compare", table, "--save=mlp,cnn", *options)
+    run(capsys, "compare", table, *options)
+    assert json.loads(run(capsys, "evaluate", tmp_path / "model", table, "--json"))["macro_f1"] == 1

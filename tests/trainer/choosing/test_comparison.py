@@ -6,7 +6,7 @@ import pytest
 
 from hivegate_models.runtimes.onnx import load
 from hivegate_trainer.choosing import preparation, searches
-from hivegate_trainer.choosing.comparison import _side_by_side
+from hivegate_trainer.choosing.comparison import _side_by_side, lightest, ranked
 from hivegate_trainer.choosing.folds import folds_of, usable
 from hivegate_trainer.choosing.pooling import Forest, pooled, recounted
 from hivegate_trainer.choosing.preparation import Preparation
@@ -109,3 +109,16 @@ def test_the_searches_climb_and_the_heuristic_is_huangs():
     tried.clear()
     assert searches.random_search(fitness, np.random.default_rng(0)) == max(tried, key=sum)
     assert searches.two_layers(30_000, 2) == (300 + 200, 100)
+
+
+def test_drawing_rows_loses_no_class(table):
+    large = table.take(np.tile(np.arange(998), 10))
+    assert usable(large, 3, 200).class_rows() == {"benign": 180, "dos": 18, "scan": 3, "worm": 3}
+
+
+def test_a_model_that_misses_a_class_of_twins_does_not_win_by_its_size():
+    blind = {"macro_f1": 1.0, "macro_f1_with_twins": 0.6, "file_bytes": 1}
+    seeing = {"macro_f1": 1.0, "macro_f1_with_twins": 1.0, "file_bytes": 2}
+    summaries = {"failed": {"error": "x"}, "blind": blind, "seeing": seeing}
+    assert list(ranked(summaries)) == ["seeing", "blind", "failed"]
+    assert lightest(summaries) == "seeing"

@@ -21,6 +21,7 @@ from hivegate_trainer.tables import Table
 CLOSE_F1 = 0.005
 """A model within this of the best is as good, for the choice of the lightest."""
 _AVERAGED = "accuracy precision recall f1 macro_f1 macro_f1_with_twins fpr mcc auc training_score training_seconds"
+_F1S = ("macro_f1", "macro_f1_with_twins")
 _COSTS = ("file_bytes", "rows_per_second", "memory_bytes")
 
 
@@ -58,7 +59,7 @@ class Comparison:
 
 
 def _side_by_side(names: Sequence[str], fold: Fold, with_cost: bool, jobs: int) -> Iterator[tuple[str, Figures]]:
-    """If a process dies, each model that was not done gets another try, alone."""
+    """If a process dies, each model that was not done gets another try, alone. One job runs in this process."""
     waiting = dict.fromkeys(names)
     try:
         with joblib.parallel_config("loky", inner_max_num_threads=1):
@@ -85,6 +86,7 @@ def summary(trials: Sequence[Figures]) -> Figures:
     return {
         **{name: mean(each[name] for each in trials) for name in _AVERAGED.split()},
         "macro_f1_sd": spread(each["macro_f1"] for each in trials)["sd"],
+        "twins_tested": any(each["twins_tested"] for each in trials),
         "agreement": mean(each["agreement"] for each in trials),
         **{name: next((each[name] for each in trials if name in each), None) for name in _COSTS},
         "confusion": np.sum([each["confusion"] for each in trials], axis=0).tolist(),
@@ -92,14 +94,17 @@ def summary(trials: Sequence[Figures]) -> Figures:
 
 
 def ranked(summaries: dict[str, Figures]) -> dict[str, Figures]:
-    """By macro-F1, then by size. Those that failed come last."""
-    return dict(
-        sorted(summaries.items(), key=lambda item: (-item[1].get("macro_f1", -1), item[1].get("file_bytes", 0)))
-    )
+    """By macro-F1, then by that with twins, then by size. Those that failed come last."""
+
+    def place(name: str) -> tuple[float, ...]:
+        each = summaries[name]
+        return (1,) if "error" in each else (*(-each[f1] for f1 in _F1S), each["file_bytes"])
+
+    return {name: summaries[name] for name in sorted(summaries, key=place)}
 
 
 def lightest(summaries: dict[str, Figures]) -> str:
-    """The smallest of the models that are as good as the best."""
-    best = max(each.get("macro_f1", -1) for each in summaries.values())
-    close = [name for name, each in summaries.items() if each.get("macro_f1", -1) >= best - CLOSE_F1]
+    """The smallest of the models that are as good as the best, with twins and without."""
+    best = next(iter(ranked(summaries).values()))
+    close = [name for name, each in summaries.items() if all(each.get(f1, -1) >= best[f1] - CLOSE_F1 for f1 in _F1S)]
     return min(close, key=lambda name: summaries[name]["file_bytes"])

@@ -18,13 +18,14 @@ def usable(table: Table, folds: int, max_rows: int) -> Table:
     """At most about `max_rows`, without the classes that are too rare for the folds. Its notes say so."""
     require_classes(table)
     notes = list(table.notes)
+    least = folds if folds > 1 else _FEWEST_ROWS
     if len(table) > max_rows:
         notes.append(f"Drew {max_rows:,} of the {len(table):,} rows, keeping each class's share")
-        table = table.take(split(table.labels, 1 - max_rows / len(table), np.random.default_rng(0))[0])
+        table = table.take(_drawn(table, max_rows, least))
     varies = np.fmin.reduce(table.values) < np.fmax.reduce(table.values)
     if constant := ", ".join(name for name, varied in zip(table.columns, varies, strict=True) if not varied):
         notes.append(f"No model takes the columns that are constant: {constant}")
-    least, counts = folds if folds > 1 else _FEWEST_ROWS, table.class_rows()
+    counts = table.class_rows()
     kept = np.array(list(counts.values())) >= least
     if rare := ", ".join(f"{name} {rows:,}" for name, rows in counts.items() if rows < least):
         cause = f"fewer rows than the {folds} folds" if folds > 1 else f"fewer than {least} rows"
@@ -34,6 +35,16 @@ def usable(table: Table, folds: int, max_rows: int) -> Table:
     table = table.take(np.flatnonzero(kept[table.labels]))
     classes = tuple(name for name, keep in zip(table.classes, kept, strict=True) if keep)
     return replace(table, classes=classes, labels=(np.cumsum(kept, dtype=np.int32) - 1)[table.labels], notes=(*notes,))
+
+
+def _drawn(table: Table, max_rows: int, least: int) -> Rows:
+    """A class of _FEWEST_ROWS or more keeps at least `least`, so that the draw is not what makes it too rare."""
+    rng = np.random.default_rng(0)
+    drawn, spare = split(table.labels, 1 - max_rows / len(table), rng)
+    lacking = least - np.bincount(table.labels[drawn])
+    short = np.flatnonzero((lacking > 0) & (np.bincount(table.labels) >= _FEWEST_ROWS))
+    more = [rng.permutation(spare[table.labels[spare] == label])[: lacking[label]] for label in short]
+    return np.sort(np.concatenate([drawn, *more]))
 
 
 def is_timed(table: Table) -> bool:

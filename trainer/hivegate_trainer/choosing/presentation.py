@@ -35,6 +35,15 @@ def failures(summaries: Mapping[str, Figures]) -> list[str]:
     return [f"{name} failed: {each['error']}" for name, each in summaries.items() if "error" in each]
 
 
+def twin_remarks(summary: Figures, classes: Sequence[str]) -> list[str]:
+    """What twins of training rows did to the scores. That is the same for every model."""
+    if summary["twins_tested"]:
+        return ["Test rows that have a twin in training are counted, and flatter these scores."]
+    unscored = ", ".join(name for name, row in zip(classes, summary["confusion"], strict=True) if not any(row))
+    remarks = ["Test rows that have a twin in training are left out."]
+    return [*remarks, f"That leaves no row of {unscored}."] if unscored else remarks
+
+
 def scores_grid(caption: str, summaries: Mapping[str, Figures]) -> Grid:
     published = any(each["paper_accuracy"] for each in summaries.values())
     columns = _SCORES | ({"Paper's": "paper_accuracy"} if published else {})

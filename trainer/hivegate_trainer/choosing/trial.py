@@ -34,14 +34,17 @@ class Fold(NamedTuple):
     """Raw, in the columns of `scaling`."""
     test_labels: NDArray[np.int32]
     judged: NDArray[np.bool_]
-    """The test rows that count: those without a twin in training, unless the paper is followed or there are none."""
+    """The test rows that count: those without a twin in training, or else all."""
+    twins_judged: bool
+    """The paper counts them. So do we if the other rows are of one class, where a constant verdict would be perfect."""
 
     @classmethod
     def prepare(cls, table: Table, training: Rows, test: Rows, preparation: Preparation, seed: int) -> "Fold":
         scaling, task = preparation.fit(table, training, seed)
         new = np.isin(test, unseen(table, training, test))
-        judged = new | (preparation.paper or not new.any())
-        return cls(table.classes, scaling, task, table.matrix(scaling.columns, test), table.labels[test], judged)
+        rows, labels = table.matrix(scaling.columns, test), table.labels[test]
+        twins_judged = not new.all() and (preparation.paper or len(np.unique(labels[new])) < 2)
+        return cls(table.classes, scaling, task, rows, labels, new | twins_judged, twins_judged)
 
     def save(self, trained: Trained, folder: Path | str, figures: Figures) -> Bundle:
         return save_table_bundle(
@@ -85,6 +88,7 @@ def trial(trained: Trained, fold: Fold, *, with_cost: bool) -> Figures:
         **figures,
         **{name: _weighted(figures, name) for name in ("precision", "recall", "f1")},
         "macro_f1_with_twins": with_twins["macro_f1"],
+        "twins_tested": fold.twins_judged,
         "training_score": float(np.mean(recalled == fold.task.labels[trained_on])),
         "agreement": trained.verdicts and float(np.mean(trained.verdicts(inputs) == scores.argmax(axis=1))),
         "file_bytes": len(bundle.files["model.onnx"]),
