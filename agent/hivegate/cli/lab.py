@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from hivegate.cli.options import Json
-from hivegate.errors import InputError
+from hivegate.errors import InputError, missing_extra
 
 app = typer.Typer()
 MAX_LAYERS, MAX_WIDTH = 32, 4096
@@ -40,9 +40,7 @@ def laboratory() -> Iterator[None]:
     except DataError as error:
         raise InputError(str(error)) from None
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"this needs {error.name}, from the extra `lab`; install it with `pip install '.[lab]'`"
-        ) from None
+        raise missing_extra(f"this command, which uses {error.name},") from None
 
 
 def _widths(text: str) -> list[int] | None:

@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 
 from hivegate.errors import InputError
 from hivegate.outlets.progress import progress
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import MANIFEST, Bundle
+from hivegate_models.errors import ModelError
 from hivegate_models.scoring import FlowScorer, TableScorer
 from hivegate_trainer import dahlia
 from hivegate_trainer.metrics import Figures, measure
@@ -61,8 +63,7 @@ def train(
     """`layers` of None are sized by DAHLIA. The figures are those of the saved model."""
     from hivegate_trainer.saving import save_table_bundle  # Slow to import, and `evaluate` does without.
 
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file; give -o a folder for the model")
+    _require_room(output)
     table = _read(paths, reading)
     table = table.binary() if binary else table
     require_classes(table)
@@ -109,7 +110,7 @@ def evaluate(model: Path, paths: Sequence[Path], *, label: str | None, as_json: 
     bundle = Bundle.load(model)
     if not (columns := _columns(bundle)):
         raise InputError(f"{model} scores names, not tables; use `hivegate names --model {model}`")
-    trained_on = ModelColumns(columns, str(bundle.figures.get("label") or ""))
+    trained_on = ModelColumns(columns, str(bundle.figures.get("label") or ""), bundle.classes)
     table = _read(paths, Reading(label, published=bool(bundle.figures.get("published")), model=trained_on))
     scores, cost = _scored(bundle, table, np.arange(len(table)))
     verdicts = dict(
@@ -124,6 +125,18 @@ def evaluate(model: Path, paths: Sequence[Path], *, label: str | None, as_json: 
         blocks = _blocks(figures)
     results = figures | cost | {"verdicts": verdicts, "model": bundle.id, "table": table.summary()}
     print(json.dumps(results) if as_json else as_text([*blocks, _cost_line(cost)]))
+
+
+def _require_room(output: Path) -> None:
+    """An earlier table model may be replaced. A gateway's model, or a user's own files, may not."""
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output} is a file; give -o a folder for the model")
+    with suppress(ModelError):
+        if Bundle.load(output).network == "table":
+            return
+    for name in (MANIFEST, "model.onnx", "model.tflite", "weights.safetensors", "samples.safetensors"):
+        if (output / name).exists():
+            raise InputError(f"{output} holds {name}, which is not part of a whole table model; give -o another folder")
 
 
 def _read(paths: Sequence[Path], reading: Reading) -> Table:

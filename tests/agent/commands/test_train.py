@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from hivegate.errors import InputError
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import MANIFEST, Bundle
 from sample_tables import run, write_table
 
 CLASSES = {"benign": 200, "dos": 150, "scan": 100}
@@ -77,3 +77,17 @@ def test_a_plain_install_names_the_extra(arguments):
     program = "import sys; sys.modules['polars'] = sys.modules['joblib'] = None; import hivegate.cli as c; c.main()"
     result = subprocess.run([sys.executable, "-c", program, *arguments.split()], capture_output=True, text=True)
     assert result.returncode == 1 and "the extra `lab`" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_numbered_classes_keep_their_names_in_a_table_that_has_only_two(tmp_path, capsys):
+    run(capsys, "train", write_table(tmp_path / "t.csv", dict.fromkeys("012", 80)), "-o", tmp_path / "m")
+    two = write_table(tmp_path / "u.csv", dict.fromkeys("01", 20), seed=1)
+    assert results(capsys, "evaluate", tmp_path / "m", two)["macro_f1"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["model.onnx", MANIFEST])
+def test_only_a_table_model_is_replaced(tmp_path, table, capsys, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name}, which is not"):
+        run(capsys, "train", table, "-o", tmp_path)
+    assert (tmp_path / name).read_text() == "mine"

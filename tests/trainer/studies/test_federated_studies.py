@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hivegate_trainer.errors import DataError
+from hivegate_trainer.studies.plugins import resolve, sources_in
 from hivegate_trainer.studies.runner import run_study
 from hivegate_trainer.studies.study_file import built_in, load_study
 from sample_tables import write_table
@@ -70,6 +71,32 @@ def test_runs_are_resumed_until_their_data_or_settings_change(folder):
     assert resumed("rounds=1") == 0
     write_table(folder / "tables/NF-BoT-IoT-v2.csv", CLASSES, seed=1)
     assert resumed("rounds=1") == 0
+
+
+def test_a_study_resumes_from_a_folder_within_its_data(tmp_path):
+    write_table(tmp_path / "mine.csv", CLASSES)
+    changes = [*ZERO_DAY, "shapes=[]", "rounds=1", "rules=fedavg", "clients=2", "classes=[Benign, DoS]"]
+    first, again = (results_of("zero-day", tmp_path, *changes) for _ in range(2))
+    assert again["cost"]["resumed"] == 3 and first["data"]["strict"]["classes"] == {"benign": 150, "dos": 150}
+
+
+def test_a_study_leaves_a_users_own_results_alone(folder):
+    (folder / "out/runs").mkdir(parents=True)
+    (folder / "out/results.json").write_text("mine")
+    with pytest.raises(DataError, match="which no study wrote"):
+        results_of("zero-day", folder, *ZERO_DAY)
+    assert (folder / "out/results.json").read_text() == "mine"
+
+
+def test_an_edit_to_what_a_users_module_imports_makes_its_runs_stale(tmp_path, monkeypatch):
+    (tmp_path / "own_front.py").write_text("from own_back import choice\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    sources = []
+    for number in "01":
+        (tmp_path / "own_back.py").write_text(f"def choice(*_):\n    return [{number}]\n")
+        resolve("own_front:choice", {})
+        sources.append(sources_in("own_front:choice"))
+    assert sources[0] != sources[1]
 
 
 def test_a_users_own_functions_run_in_other_processes_with_the_same_result(folder):

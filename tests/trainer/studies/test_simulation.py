@@ -4,6 +4,7 @@ import pytest
 from hivegate_trainer.federation.rules import RULES, Update
 from hivegate_trainer.federation.vectors import flatten
 from hivegate_trainer.flow import dense_network
+from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.layers import Mode
 from hivegate_trainer.studies import partitions, privacy, selection
 from hivegate_trainer.studies.methods import Method, Privacy, ties
@@ -69,6 +70,14 @@ def test_private_gradients_are_sums_of_each_rows_clipped_gradient(rng):
         private = privacy.PrivateNetwork(network.layers, Privacy(unit="row", clip=0.5, noise=noise), rng)
         private.forward(inputs, Mode())
         assert (flatten(private.backward(logit_gradients)) - expected).std() == pytest.approx(error, rel=0.3, abs=1e-6)
+
+
+def test_a_private_batch_may_be_empty(rng):
+    method = Method.model_validate({"rule": "fedavg", "privacy": {"unit": "row", "clip": 1, "noise": 1}})
+    played = Federation(dense_network((3, 16, 3), rng), method, Lesson(1, 1, 0.03), rng)
+    with accelerated():
+        assert played.play([examples([0, 1, 2], rng)])["epsilon"] > 0
+    assert np.isfinite(flatten(played.shared().parameters)).all()
 
 
 def test_a_devices_update_is_clipped_and_blurred(rng):

@@ -250,3 +250,26 @@ def test_tables_of_two_kinds_are_not_joined(tmp_path):
 def test_a_large_file_can_be_sampled(tmp_path):
     table = read(tmp_path, "size,label\n" + "1,a\n" * 1000 + "2,b\n" * 1000, most_rows=200)
     assert list(table.class_rows().values()) == pytest.approx([100, 100], abs=25)
+
+
+@pytest.mark.parametrize("name", ["attack_category", "is_attack", "Label.1", "binary_label", "Malicious", "class_name"])
+def test_a_second_label_column_is_no_input(tmp_path, name):
+    (tmp_path / "t.csv").write_text(f"x,{name},label\n3,0,benign\n1,1,dos\n")
+    assert read_tables([tmp_path / "t.csv"]).columns == ("x",)
+
+
+@pytest.mark.parametrize("line", [",,,", "label,x,y,z", '"dos, slow",1,2,3'])
+def test_spare_separators_do_not_hide_a_short_line(tmp_path, line):
+    (tmp_path / "t.csv").write_text(f"label,x,y,z\nbenign,1,2,3\n{line}\ndos,5,6\ndos,4,5,6\n")
+    with pytest.raises(DataError, match="line 4 has 3 fields"):
+        read_tables([tmp_path / "t.csv"])
+
+
+def test_a_table_beside_its_gzip_is_read_once(tmp_path):
+    text = b"x,label\n3,benign\n1,dos\n"
+    (tmp_path / "t.csv").write_bytes(text)
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(text))
+    table = read_tables([tmp_path])
+    assert len(table) == 2 and "t.csv.gz" in table.notes[0]
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(text.replace(b"3", b"4")))
+    assert len(read_tables([tmp_path])) == 4

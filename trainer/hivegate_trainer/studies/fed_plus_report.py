@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from hivegate_trainer.metrics import mean
-from hivegate_trainer.report import Block, Grid, Heading, cell, spread
+from hivegate_trainer.report import Block, Grid, cell, spread
 from hivegate_trainer.studies.base import Json, Summary, having
 from hivegate_trainer.studies.federated import (
-    STRICT,
     Groups,
-    by_role,
     cost_grid,
     grouped,
+    of_protocols,
     privacy_grids,
     rounds_plot,
     spreads,
@@ -43,40 +42,34 @@ _PAPERS_F1 = {
     "fedavg+": (98.65, 93.40, 99.98, 97.97),
     "median+": (98.66, 93.63, 99.98, 98.02),
 }
-_PROTOCOLS = {
-    "paper": "The paper's protocol: its 39 columns as published, and twins of training rows in the test.",
-    "strict": STRICT,
-}
+_PAPERS_PROTOCOL = (
+    "The paper's protocol: its 39 columns as published, and twins of training rows in the test. The scaling is ours."
+)
 
 
 def summarise(
     outcomes: Sequence[Json], tables: Mapping[str, Table], rules: Sequence[Method], names: Sequence[str]
 ) -> Summary:
-    figures: dict[str, Json] = {}
-    headline: list[Block] = []
-    details: list[Block] = []
-    for protocol, table in tables.items():
-        groups = grouped(having(outcomes, protocol=protocol))
-        for name, group in groups.items():
-            ours = _figures(group, names)
-            figures.setdefault(name, {"mean_f1": ours["f1"]["mean"]})[protocol] = ours
-        headline += [_PROTOCOLS[protocol], _main_grid(groups), *privacy_grids(groups, "recall")]
-        details += [
-            Heading(f"The {protocol} protocol"),
-            *table.account(),
-            _network_grid(groups, names),
-            _figure_grid(groups),
-            rounds_plot("Mean MCC on the validation rows, of the models in use.", groups, "mcc", "MCC"),
-            *(_cross_grid(name, group, names) for name, group in groups.items()),
-            cost_grid(groups),
-        ]
-    headline.append(
+    parts = {protocol: _part(grouped(having(outcomes, protocol=protocol)), names) for protocol in tables}
+    results, headline, details = of_protocols(parts, tables, rules, f1="f1", paper=_PAPERS_PROTOCOL)
+    remark = (
         "In use is the personal model under Fed+ and in local training, and otherwise the global one. A personal model "
         "is what a network holds after its last local training. Local training has as many epochs as the others. "
         f"Ours are on {len(next(iter(tables.values()))):,} rows; the paper's are on 1,136,917."
     )
-    data = {protocol: table.summary() for protocol, table in tables.items()}
-    return Summary(by_role(figures, rules) | {"networks": list(names), "data": data}, headline, details)
+    return Summary(results | {"networks": list(names)}, [*headline, remark], details)
+
+
+def _part(groups: Groups, names: Sequence[str]) -> Summary:
+    details: list[Block] = [
+        _network_grid(groups, names),
+        _figure_grid(groups),
+        rounds_plot("Mean MCC on the validation rows, of the models in use.", groups, "mcc", "MCC"),
+        *(_cross_grid(name, group, names) for name, group in groups.items()),
+        cost_grid(groups),
+    ]
+    figures = {name: _figures(group, names) for name, group in groups.items()}
+    return Summary(figures, [_main_grid(groups), *privacy_grids(groups, "recall")], details)
 
 
 def _figures(group: Sequence[Json], names: Sequence[str]) -> Json:

@@ -10,13 +10,14 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hivegate_trainer.errors import DataError
 from hivegate_trainer.flow import dense_network
 from hivegate_trainer.network import Network
-from hivegate_trainer.report import Grid, Plot, cell, spread
-from hivegate_trainer.studies.base import Json, Settings, Study
+from hivegate_trainer.report import Block, Grid, Heading, Plot, cell, spread
+from hivegate_trainer.studies.base import Json, Settings, Study, Summary
 from hivegate_trainer.studies.methods import Method, Methods
 from hivegate_trainer.studies.partitions import PARTITIONS
 from hivegate_trainer.studies.plugins import resolve
 from hivegate_trainer.studies.selection import CHOICES
 from hivegate_trainer.studies.simulation import Federation, Lesson
+from hivegate_trainer.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 Groups = Mapping[str, Sequence[Json]]
 """The outcomes of each way of learning, one for each seed."""
-STRICT = "The strict protocol: give-away columns dropped, damage repaired, no twin of a training row in the test."
+_STRICT = "The strict protocol: give-away columns dropped, damage repaired, no twin of a training row in the test."
 
 
 def _known(name: str, built_in: Mapping[str, Callable[..., Any]]) -> str:
@@ -123,6 +124,25 @@ def by_role(figures: Mapping[str, Json], rules: Sequence[Method]) -> Json:
         "rules": {name: each for name, each in figures.items() if name in names},
         "baselines": {name: each for name, each in figures.items() if name not in names},
     }
+
+
+def of_protocols(
+    parts: Mapping[str, Summary], tables: Mapping[str, Table], rules: Sequence[Method], *, f1: str, paper: str
+) -> Summary:
+    """One summary from each protocol's, whose results are the figures of each way of learning.
+
+    `f1` names the figure that is `mean_f1` under the first protocol, and `paper` describes the paper's protocol.
+    """
+    figures: dict[str, Json] = {}
+    headline: list[Block] = []
+    details: list[Block] = []
+    for protocol, part in parts.items():
+        for name, ours in part.results.items():
+            figures.setdefault(name, {"mean_f1": ours[f1]["mean"]})[protocol] = ours
+        headline += [paper if protocol == "paper" else _STRICT, *part.headline]
+        details += [Heading(f"The {protocol} protocol"), *tables[protocol].account(), *part.details]
+    data = {protocol: table.summary() for protocol, table in tables.items()}
+    return Summary(by_role(figures, rules) | {"data": data}, headline, details)
 
 
 def cost_grid(groups: Groups) -> Grid:

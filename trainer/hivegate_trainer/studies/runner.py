@@ -19,6 +19,7 @@ from hivegate_trainer.kernels import accelerated
 from hivegate_trainer.report import Block, Heading, as_html
 from hivegate_trainer.studies.base import Json, Study, Summary
 from hivegate_trainer.studies.plugins import sources_in
+from hivegate_trainer.tables.files import STUDY_MARK, STUDY_ROUNDS
 
 MAX_RUNS = 100_000
 _CONNECT_S = 10
@@ -37,7 +38,7 @@ def run_study(
     runs = study.runs()
     if not 0 < len(runs) <= MAX_RUNS:
         raise DataError(f"the study has {len(runs):,} runs; it needs from 1 to {MAX_RUNS:,}")
-    (output / "runs").mkdir(parents=True, exist_ok=True)
+    _claim(output)
     shared = study.settings.model_dump_json(exclude={"seeds", "first_seed", *study.grid})
     identity = (version("hivegate"), shared, joblib.hash(study.data))
     names = [joblib.hash(json.dumps([identity, run, sources_in(shared + json.dumps(run))])) for run in runs]
@@ -59,6 +60,15 @@ def run_study(
         "memory_bytes": max(each["memory_bytes"] for each in ordered),
     }
     return _publish(study, runs, ordered, cost, output)
+
+
+def _claim(output: Path) -> None:
+    """A study replaces only what a study wrote."""
+    for name in ("results.json", "settings.yaml", STUDY_ROUNDS, "report.html"):
+        if (output / name).exists() and not (output / STUDY_MARK).exists():
+            raise DataError(f"{output} holds {name}, which no study wrote; give -o another folder")
+    (output / "runs").mkdir(parents=True, exist_ok=True)
+    (output / STUDY_MARK).touch()
 
 
 @contextmanager
@@ -115,7 +125,7 @@ def _publish(study: Study[Any], runs: Sequence[Json], outcomes: Sequence[Json], 
     ]
     _write(output / "results.json", json.dumps(results, indent=2, allow_nan=False) + "\n")
     _write(output / "settings.yaml", yaml.safe_dump(settings, sort_keys=False, default_flow_style=None))
-    _write(output / "rounds.csv", _rounds_csv(runs, outcomes))
+    _write(output / STUDY_ROUNDS, _rounds_csv(runs, outcomes))
     _write(output / "report.html", as_html(study.title, [*summary.headline, *summary.details, *closing]))
     return summary._replace(results=results)
 

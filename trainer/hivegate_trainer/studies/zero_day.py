@@ -91,6 +91,8 @@ class ZeroDay(FederatedStudy[ZeroDaySettings]):
         if wanted is None and set(_PAPERS_NBAIOT_CLASSES) <= set(table.classes):
             wanted = list(_PAPERS_NBAIOT_CLASSES)
         if wanted is not None:
+            spellings = {name.casefold(): name for name in table.classes}
+            wanted = [spellings.get(name.casefold(), name) for name in wanted]
             if unknown := set(wanted) - set(table.classes):
                 raise DataError(f"there is no class {min(unknown)}; the table has {table.class_list()}")
             classes = tuple(name for name in table.classes if name in wanted)

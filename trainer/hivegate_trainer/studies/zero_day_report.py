@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from hivegate_trainer.metrics import mean
-from hivegate_trainer.report import Block, Grid, Heading, Plot, cell, spread
+from hivegate_trainer.report import Block, Grid, Plot, cell, spread
 from hivegate_trainer.studies.base import Json, Summary, having
 from hivegate_trainer.studies.federated import (
-    STRICT,
     Groups,
-    by_role,
     cost_grid,
     grouped,
+    of_protocols,
     privacy_grids,
     rounds_plot,
     spreads,
@@ -53,45 +52,39 @@ _FIGURES = {
     "mcc": "MCC",
     "auc": "AUC",
 }
-_PROTOCOLS = {
-    "paper": "The paper's protocol: columns as published, min-max scaling, twins of training rows in the test.",
-    "strict": STRICT,
-}
+_PAPERS_PROTOCOL = "The paper's protocol: columns as published, min-max scaling, twins of training rows in the test."
 
 
 def summarise(
     outcomes: Sequence[Json], tables: Mapping[str, Table], rules: Sequence[Method], common: Sequence[str]
 ) -> Summary:
-    figures: dict[str, Json] = {}
-    shapes: Json = {}
-    headline: list[Block] = []
-    details: list[Block] = []
+    parts, shapes = {}, {}
     for protocol, table in tables.items():
         groups, sweep = _groups(having(outcomes, protocol=protocol), rules[0].name)
-        for name, group in groups.items():
-            ours = _figures(group, groups["central"])
-            figures.setdefault(name, {"mean_f1": ours["macro_f1"]["mean"]})[protocol] = ours
+        parts[protocol] = _part(groups, sweep, int(table.kind == "n-baiot"))
         shapes[protocol] = {name: spreads(group, "macro_f1", "macro_recall") for name, group in sweep.items()}
-        column = int(table.kind == "n-baiot")
-        headline += [_PROTOCOLS[protocol], _main_grid(groups, column), *privacy_grids(groups, "macro_recall")]
-        details += [
-            Heading(f"The {protocol} protocol"),
-            *table.account(),
-            rounds_plot("Macro-F1 by round. Central learning has as many epochs.", _curves(groups), "macro_f1", "F1"),
-            _missing_grid(groups),
-            *_class_grids(groups),
-            cost_grid({name: group for name, group in groups.items() if name != "one-round"}),
-            *_sweep_blocks(sweep, column),
-        ]
+    results, headline, details = of_protocols(parts, tables, rules, f1="macro_f1", paper=_PAPERS_PROTOCOL)
     table = next(iter(tables.values()))
     rare = [name for name in table.classes if name not in common]
-    headline.append(
+    remark = (
+        "Central and local learning have the epochs of one round, as in the paper. "
         f"Ours are on {len(table):,} rows ({table.kind}). "
         + (f"{', '.join(rare)}: too few rows for the macro averages, so reported apart. " if rare else "")
         + f"The paper's are on the whole of {'N-BaIoT' if table.kind == 'n-baiot' else 'Bot-IoT'}, over all classes."
     )
-    data = {protocol: table.summary() for protocol, table in tables.items()}
-    return Summary(by_role(figures, rules) | {"apart": rare, "shapes": shapes, "data": data}, headline, details)
+    return Summary(results | {"apart": rare, "shapes": shapes}, [*headline, remark], details)
+
+
+def _part(groups: Groups, sweep: Groups, column: int) -> Summary:
+    details: list[Block] = [
+        rounds_plot("Macro-F1 by round. Here central learning goes on as long.", _curves(groups), "macro_f1", "F1"),
+        _missing_grid(groups),
+        *_class_grids(groups),
+        cost_grid({name: group for name, group in groups.items() if name != "one-round"}),
+        *_sweep_blocks(sweep, column),
+    ]
+    figures = {name: _figures(group, groups["central"]) for name, group in groups.items()}
+    return Summary(figures, [_main_grid(groups, column), *privacy_grids(groups, "macro_recall")], details)
 
 
 def _groups(outcomes: Sequence[Json], first_rule: str) -> tuple[Groups, Groups]:

@@ -1,7 +1,9 @@
 """Table files as a header and blocks of rows: delimited text, plain or gzip, Zeek logs, and Parquet."""
 
 import csv
+import gzip
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +20,8 @@ from hivegate_trainer.tables.table import key, printable
 
 LINE = "#line"
 """The column of every block that says where in its file each row stands."""
+STUDY_MARK, STUDY_ROUNDS = ".hivegate-study", "rounds.csv"
+"""The file that marks a folder as a study's output, and the table there, which is no data."""
 MAX_COLUMNS = 4096
 MAX_LINE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 8 << 20
@@ -28,6 +32,7 @@ _READING_FAULTS: tuple[Any, ...] = (
     EOFError,
     ValueError,
     csv.Error,
+    zlib.error,
     isal_zlib.error,
     pl.exceptions.PolarsError,
 )
@@ -57,9 +62,18 @@ class _Dialect(NamedTuple):
 
 def tables_in(folder: Path) -> list[Path]:
     found = sorted(path for path in folder.rglob("*") if _TABLE_NAME.fullmatch(path.name) and path.is_file())
+    found = [path for path in found if path.name != STUDY_ROUNDS or not path.with_name(STUDY_MARK).exists()]
     if not found:
         raise DataError(f"{folder} holds no table; their names end in .csv, .tsv, .labeled, with .gz, or .parquet")
     return found
+
+
+def is_gzip_of(packed: Path, plain: Path) -> bool:
+    with _reading(packed), gzip.open(packed) as unpacked, plain.open("rb") as file:
+        while (block := file.read(_BLOCK_CHARACTERS)) == unpacked.read(_BLOCK_CHARACTERS):
+            if not block:
+                return True
+    return False
 
 
 def open_table(path: Path, label: str | None) -> TableFile:
@@ -208,7 +222,8 @@ def _parse(text: str, dialect: _Dialect, names: Sequence[str], path: Path, line:
     empty = (first == "") & pl.all_horizontal(pl.col(names[1:] or names).is_null())
     header = (first == dialect.header[0]) & pl.col(names[-1]).fill_null("").str.strip_chars().eq(dialect.header[-1])
     frame = frame.filter(~(empty | header))
-    if frame[names[-1]].has_nulls() and text.count(dialect.separator) < len(frame) * (len(names) - 1):
+    # The library fills a short line with blanks. Counting separators finds one, unless some may be in quotes.
+    if frame[names[-1]].has_nulls() and ('"' in text or text.count(dialect.separator) != len(frame) * (len(names) - 1)):
         _require_even_rows(text, dialect, path, line)
     return frame
 

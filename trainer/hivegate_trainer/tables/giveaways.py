@@ -9,7 +9,10 @@ from hivegate_trainer.tables.table import key
 
 _END = "(src|dst|dest|source|destination|orig|resp|client|server|local|remote|[sd])"
 TIME = "ts|[sl]?time|(date|start|end|frame)time|timestamp|date|second|(flowstart|flowend|time)milliseconds"
-_LABEL = "(det(ailed)?|attack)?label|class|target|type|attack(type|cat|name)?|(sub|attempted)?category"
+_LABEL = (
+    ".*label.*|(attack|class|target|(sub|attempted)?category)(type|cat|category|class|family|flag|name|encoded)?|type"
+    "|(is)?(attack|malicious|malware|anomaly|intrusion|benign)|isnormal"
+)
 _BY_NAME = {
     f"(ip|ipv[46]|eth)?{_END}?(ip|ipv[46]|mac|host(name)?|(ip|mac)?addr(ess)?)": "address",
     "(ip|eth)?(src|dst)|source|destination|id(orig|resp)h|node|device(name)?": "address",

@@ -134,7 +134,9 @@ class _Builder:
 
     def table(self, notes: list[str]) -> Table:
         names = list(self._classes.words)
-        if {name.casefold() for name in names} <= {"0", "1", "false", "true", BENIGN, ATTACK}:
+        # To a model of the classes 0, 1 and 2, a table of 0 and 1 is not one of benign and attack.
+        numbered = self._reading.model and {"0", "1"} & set(self._reading.model.classes)
+        if not numbered and {name.casefold() for name in names} <= {"0", "1", "false", "true", BENIGN, ATTACK}:
             names = [BENIGN if name.casefold() in ("0", "false", BENIGN) else ATTACK for name in names]
         classes = sorted(set(names), key=lambda name: (name != BENIGN, name.casefold()))
         if self._repaired:

@@ -12,7 +12,7 @@ from hivegate_trainer.errors import DataError
 from hivegate_trainer.rpl.windows import PUBLISHED, Windows, window_table
 from hivegate_trainer.tables import giveaways
 from hivegate_trainer.tables.cells import as_times
-from hivegate_trainer.tables.files import LINE, TableFile, open_table, tables_in
+from hivegate_trainer.tables.files import LINE, TableFile, is_gzip_of, open_table, tables_in
 from hivegate_trainer.tables.layouts import OTHER, PACKET_LIST, RPL_WINDOWS, Layout, recognise
 from hivegate_trainer.tables.packet_lists import read_packet_list
 from hivegate_trainer.tables.table import UNLABELLED, Reading, key, printable
@@ -98,4 +98,8 @@ def open_sources(paths: Sequence[Path], reading: Reading) -> tuple[list[Source],
                 f"{sources[0].file.path} is {sources[0].layout.name} and {source.file.path} is {source.layout.name}, "
                 "which have other columns; give tables of one kind"
             )
-    return list({source.file.path.resolve(): source for source in sources}.values()), notes
+    distinct = {source.file.path.resolve(): source for source in sources}
+    for path in list(distinct):
+        if path.suffix.lower() == ".gz" and (plain := path.with_suffix("")) in distinct and is_gzip_of(path, plain):
+            notes.append(f"Passed over {distinct.pop(path).file.path}: the same as {plain.name}")
+    return list(distinct.values()), notes

@@ -33,6 +33,7 @@ class ModelColumns(NamedTuple):
     """As `Table.matrix` takes them."""
     label: str | None
     """The column of classes in training, which is used again where a file has it."""
+    classes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
