@@ -27,7 +27,9 @@ Drop = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a 
 Published = Annotated[
     bool, typer.Option("--as-published", help="Repair nothing, and drop only the columns that the papers drop.")
 ]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Decides the split and the first weights.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**31 - 101, metavar="N", help="Decides the split and the first weights.")
+]
 
 
 @contextmanager
