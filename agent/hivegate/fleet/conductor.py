@@ -131,11 +131,10 @@ class Conductor:
             track.round.result.exclusions.append((gateway.id, f"It says: {answer.note}"))
 
     def tick(self, now_s: float) -> None:
+        self._advance_all(now_s)
         if not self._open and self._is_due(now_s):
             self._start(now_s)
-        for track in self._tracks.values():
-            if track.round:
-                self._advance(track, track.round, now_s)
+            self._advance_all(now_s)
         if self._left == 0 and not self._open:
             offers = [
                 self._offers(track, now_s, settled=True).keys() == self._offers(track, now_s).keys()
@@ -206,6 +205,11 @@ class Conductor:
             offers, members = self._offers(track, now_s), self._members(track, now_s)
             track.round = Round(released, self._terms, track.ledger, offers, members, now_s, self._rng)
         _log.info("Round %d has begun", number)
+
+    def _advance_all(self, now_s: float) -> None:
+        for track in self._tracks.values():
+            if track.round:
+                self._advance(track, track.round, now_s)
 
     def _advance(self, track: _Track, round_: Round, now_s: float) -> None:
         for gateway in self._roster.gateways.values():

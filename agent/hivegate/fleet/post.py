@@ -155,6 +155,8 @@ class Post:
             if topic.way != "all" or str(refusal) != "not authentic":
                 raise
             self._locked[topic, index] = chunk
+            if topic.kind == "board" and not self.desk.beat:  # A coordinator has come, and can be greeted.
+                self.report_soon(now_s)
             return
         if content is not None:
             self._take(topic.kind, content, now_s)
