@@ -11,6 +11,7 @@ demo: $(VENV)/.plain
 	@$(BIN)/hivegate demo
 
 test: $(VENV)/.dev
+	$(BIN)/python -c "from hivegate.warmup import warm_up; warm_up()"  # Once, and not in each worker.
 	$(BIN)/pytest -n 3
 
 check: $(VENV)/.dev
