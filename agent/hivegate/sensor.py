@@ -83,7 +83,7 @@ class Sensor:
     ) -> Iterator[Alert]:
         """Every change of an incident. `pulse` is called whenever the whole pipeline has moved."""
         if self._needs_applications and isinstance(source, CaptureFiles):
-            from hivegate.applications import Applications
+            from hivegate.meter.applications import Applications
 
             self._needs_applications.applications = Applications(source, f"a model that takes {APPLICATION}")
 

@@ -6,12 +6,12 @@ from datetime import datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from hivegate import capabilities, places
 from hivegate.blocking.lifelines import BrokerAddresses
 from hivegate.blocking.policy import FORGEABLE, Exemptions, calls_for_block, could_be_forged
 from hivegate.blocking.wishes import MAX_BLOCKS, WISHES, Reply, Wish
 from hivegate.config import Blocking
 from hivegate.errors import InputError
+from hivegate.host import capabilities, places
 from hivegate.incidents.alerts import Alert
 from hivegate.state import alerts, blocks, incidents
 from hivegate.state.blocks import Block, Standing

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from hivegate.blocking.shelter import Address
 from hivegate.errors import InputError
-from hivegate.programs import run
+from hivegate.host.programs import run
 
 TABLE = "inet hivegate"
 WITNESSED_S = 600

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hivegate import places
 from hivegate.blocking.shelter import single_address
 from hivegate.commands.context import state_folder
 from hivegate.errors import InputError
+from hivegate.host import places
 from hivegate.outlets.columns import print_columns
 from hivegate.state import blocks, devices
 from hivegate.state.blocks import Block, Standing

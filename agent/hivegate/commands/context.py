@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hivegate import places
+from hivegate.host import places
 
 if TYPE_CHECKING:
     from hivegate.config import Config

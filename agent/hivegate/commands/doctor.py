@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeVar
 
 import typer
 
-from hivegate import places
 from hivegate.broker import Broker
 from hivegate.capture.interfaces import candidates, interface_number
 from hivegate.capture.live import LiveCapture
@@ -20,6 +19,7 @@ from hivegate.commands.context import config_for, settings
 from hivegate.config import Config
 from hivegate.daemon.health import Vitals
 from hivegate.errors import InputError
+from hivegate.host import places
 from hivegate.identity import gateway_name
 from hivegate.incidents.trial import trial_alert
 from hivegate.meter.features import COLUMNS

@@ -18,7 +18,7 @@ def flows(captures: Sequence[str], output: Path, *, label: str | None, view: str
     _refuse_to_overwrite_a_capture(output, captures)
     constants = _label_columns(label.strip()) if label is not None else {}
     if applications:
-        from hivegate.applications import Applications
+        from hivegate.meter.applications import Applications
 
         account, parts = netflow_view(files, Applications(files, "--applications"))
     else:

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from hivegate import places
 from hivegate.commands.context import config_for, settings, state_folder
 from hivegate.daemon import schedule
 from hivegate.daemon.notify import notify
+from hivegate.host import places
 from hivegate.state.database import opened
 from hivegate.state.status import ask
 

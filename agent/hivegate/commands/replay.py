@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hivegate import places
 from hivegate.api import sensor_for_replay
 from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
 from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.commands.context import settings
 from hivegate.commands.reporting import give_account
+from hivegate.host import places
 from hivegate.incidents.alerts import Alert, is_alert
 from hivegate.outlets.progress import progress
 from hivegate.outlets.terminal import JsonLines, Table

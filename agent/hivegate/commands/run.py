@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from hivegate import capabilities, places
 from hivegate.capture.interfaces import candidates
 from hivegate.capture.live import LiveCapture
 from hivegate.commands.context import settings
@@ -16,6 +15,7 @@ from hivegate.daemon.keeper import Keeper
 from hivegate.daemon.notify import Watchdog, notify
 from hivegate.daemon.schedule import Companion, command
 from hivegate.errors import InputError
+from hivegate.host import capabilities, places
 from hivegate.outlets.journal import Journal, output_is_journal
 from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.sensor import Sensor

@@ -5,10 +5,10 @@ import logging
 import signal
 from pathlib import Path
 
-from hivegate import places
 from hivegate.commands.context import config_for, settings
 from hivegate.daemon.notify import notify
 from hivegate.errors import InputError
+from hivegate.host import places
 from hivegate.outlets.journal import output_is_journal
 from hivegate.state.database import opened
 from hivegate.web import credentials

@@ -15,10 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import hivegate_models
-from hivegate import capabilities
 from hivegate.config import Config
 from hivegate.errors import InputError
 from hivegate.fleet.enrolment import membership_of
+from hivegate.host import capabilities
 from hivegate.state.database import Database, opened
 from hivegate.state.marks import marks
 

@@ -7,8 +7,8 @@ Both are sampled per client, on packet time. A zone is here a name's last two la
 
 from hivegate import slots
 from hivegate.addresses import is_private, same
-from hivegate.allowance import ALLOWANCE, spend
 from hivegate.compiled import SECOND, Record, clear, copy, inner, record
+from hivegate.meter.allowance import ALLOWANCE, spend
 from hivegate.meter.dns import NAME
 from hivegate.meter.quiet_zones import is_under_quiet_zone
 from hivegate.meter.rows import ENDS

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import addresses
-from hivegate.community_id import community_id
 from hivegate.compiled import Records
 from hivegate.decode.packets import ICMP, ICMPV6, SCTP, TCP, UDP
+from hivegate.meter.community_id import community_id
 from hivegate.meter.flow import SIZE_BINS
 
 APPLICATION = "L7_PROTO"

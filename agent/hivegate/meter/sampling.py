@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.allowance import ALLOWANCE, spend
 from hivegate.compiled import Record, Records, clear, inner, kernel, record
 from hivegate.decode.packets import ARP
+from hivegate.meter.allowance import ALLOWANCE, spend
 
 _MAX_ALLOWANCES = 1 << 14
 # A burst, and rows a second after it.

@@ -10,9 +10,9 @@ from pathlib import Path
 from hivegate.broker import Broker
 from hivegate.errors import InputError
 from hivegate.fleet.store.database import is_coordinator
+from hivegate.host.places import SERVICE_CONFIG
+from hivegate.host.programs import run
 from hivegate.outlets.mqtt import check_broker
-from hivegate.places import SERVICE_CONFIG
-from hivegate.programs import run
 from hivegate.service import layout, machine, release, source, unit
 from hivegate.service.changes import Changes, remove
 from hivegate.service.layout import COORDINATOR, GATEWAY, Role

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from hivegate.places import COORDINATOR_STATE, COORDINATOR_USER, SERVICE_CONFIG, SERVICE_STATE, SERVICE_USER
+from hivegate.host.places import COORDINATOR_STATE, COORDINATOR_USER, SERVICE_CONFIG, SERVICE_STATE, SERVICE_USER
 
 HOME = Path("/opt/hivegate")
 RELEASES = HOME / "releases"

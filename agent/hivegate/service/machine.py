@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hivegate.errors import InputError
-from hivegate.programs import run
+from hivegate.host.programs import run
 from hivegate.service import layout, source
 
 _SYSTEMD_IS_RUNNING = Path("/run/systemd/system")

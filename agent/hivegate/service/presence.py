@@ -6,9 +6,9 @@ from typing import NamedTuple
 from hivegate.broker import Broker
 from hivegate.config_file import load_config
 from hivegate.errors import InputError
+from hivegate.host.places import service_config
 from hivegate.identity import gateway_name
 from hivegate.outlets.mqtt import withdraw
-from hivegate.places import service_config
 from hivegate.service.layout import UNIT
 
 _log = logging.getLogger(__name__)

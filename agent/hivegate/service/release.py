@@ -9,8 +9,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from hivegate.places import SERVICE_CACHE
-from hivegate.programs import run
+from hivegate.host.places import SERVICE_CACHE
+from hivegate.host.programs import run
 from hivegate.service import layout, source
 from hivegate.service.changes import Changes, remove
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hivegate.blocking.firewall import Firewall
 from hivegate.errors import InputError
-from hivegate.places import SERVICE_CACHE, SERVICE_CONFIG
+from hivegate.host.places import SERVICE_CACHE, SERVICE_CONFIG
 from hivegate.service import layout, machine, unit
 from hivegate.service.changes import remove
 from hivegate.service.presence import Presence

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hivegate.errors import InputError
-from hivegate.programs import run
+from hivegate.host.programs import run
 
 _SETTLE_S = 3
 """A service that says that it is ready and then dies has not started."""

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from hivegate.errors import InputError
-from hivegate.programs import run
+from hivegate.host.programs import run
 from hivegate.service.changes import Changes
 
 

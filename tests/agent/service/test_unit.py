@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from hivegate.places import SERVICE_CACHE, SERVICE_CONFIG
+from hivegate.host.places import SERVICE_CACHE, SERVICE_CONFIG
 from hivegate.service import layout
 from hivegate.service.layout import BLOCKER_UNIT, COORDINATOR, GATEWAY, LEARNER_UNIT, UNIT
 from hivegate.service.source import shipped
