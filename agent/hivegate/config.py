@@ -133,6 +133,10 @@ class Eve(_Section):
     file: Path | None = None
     max_mb: Annotated[int, Field(ge=1, le=100_000)] = 50
 
+    @property
+    def max_bytes(self) -> int:
+        return self.max_mb * 10**6
+
 
 class Metrics(_Section):
     listen: Annotated[str, checked(_listen_address)] | None = None
@@ -141,6 +145,10 @@ class Metrics(_Section):
 class Retention(_Section):
     days: Annotated[int, Field(ge=1, le=36_500)] = 90
     max_mb: Annotated[int, Field(ge=4, le=100_000)] = 100
+
+    @property
+    def max_bytes(self) -> int:
+        return self.max_mb * 10**6
 
 
 class Learning(_Section):

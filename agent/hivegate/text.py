@@ -40,6 +40,20 @@ def timestamp(unix_us: float) -> str:
     return (_EPOCH + timedelta(microseconds=unix_us)).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
 
 
+def timestamp_at(unix_s: float) -> str:
+    return timestamp(unix_s * 1e6)
+
+
+def minute_at(unix_s: float) -> str:
+    """Such as `2026-03-01 08:00`, in UTC."""
+    return timestamp_at(unix_s)[:16].replace("T", " ")
+
+
+def unix_s(when: str | float) -> float:
+    """Of a timestamp. A number is that already."""
+    return datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
+
+
 def seconds_in(duration: str) -> float:
     match = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([a-z]+)", duration.strip().lower())
     for unit, seconds in _UNITS_S.items():

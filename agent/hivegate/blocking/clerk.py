@@ -2,7 +2,6 @@
 
 import logging
 import time
-from datetime import datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from hivegate.incidents.alerts import Alert
 from hivegate.state import alerts, blocks, incidents
 from hivegate.state.blocks import Block, Standing
 from hivegate.state.database import FILE, Database, claim, opened
-from hivegate.text import seconds_in
+from hivegate.text import seconds_in, unix_s
 
 _TICK_S = 0.2
 _REVIEW_PERIOD_S = 5
@@ -57,7 +56,7 @@ class _Clerk:
         database, wanted = self._database, []
         for number, alert in alerts.matching(database, alerts.Filter(), after=self._read_up_to, closings=True):
             self._read_up_to = number
-            age_s = time.time() - datetime.fromisoformat(alert["timestamp"]).timestamp()
+            age_s = time.time() - unix_s(alert["timestamp"])
             if calls_for_block(alert, self._settings) and age_s < _STALE_ALERT_S:
                 wanted.append(_against_offender(alert))
         if wanted:

@@ -12,8 +12,8 @@ from hivegate.outlets.columns import print_columns
 from hivegate.rules import Rule
 from hivegate.state import devices, rules
 from hivegate.state.database import Database, opened
-from hivegate.state.status import ask
-from hivegate.text import timestamp
+from hivegate.state.status import sync_with_sensor
+from hivegate.text import minute_at, timestamp_at
 
 _log = logging.getLogger(__name__)
 
@@ -40,13 +40,13 @@ def allow(
     with opened(state_folder(state, config), create=adding and state is not None) as database:
         if remove is not None:
             rules.remove(database, remove)
-            ask(database, "report")
+            sync_with_sensor(database)
             _log.info("Removed rule %d", remove)
         elif adding:
             if device:
-                ask(database, "report")
+                sync_with_sensor(database)
             rule = rules.add(database, for_device(database, rule, device) if device else rule, now_s)
-            ask(database, "report")  # Once it has answered, the daemon has the rule.
+            sync_with_sensor(database)
             _show(database, [rule], as_json)
             _log.info("To undo it: hivegate allow --remove %d", rule.number)
         else:
@@ -54,25 +54,23 @@ def allow(
 
 
 def _show(database: Database, found: list[Rule], as_json: bool) -> None:
-    records = [
-        {name: value for name, value in rule._asdict().items() if name != "expires_s"}
-        | {"expires": rule.expires_s and timestamp(rule.expires_s * 1e6)}
-        for rule in found
-    ]
     if as_json:
-        print("".join(f"{json.dumps(record)}\n" for record in records), end="")
-    elif not found:
-        _log.info("There are no rules")
+        for rule in found:
+            fields = {name: value for name, value in rule._asdict().items() if name != "expires_s"}
+            print(json.dumps(fields | {"expires": rule.expires_s and timestamp_at(rule.expires_s)}))
+    elif found:
+        names = devices.shown_names(database)
+        heading = "Rule", "Device", "Network", "Peer", "Domain", "Kind", "Expires (UTC)", "Note"
+        print_columns(heading, [_row(rule, names) for rule in found])
     else:
-        names = devices.names(database, given=False) | devices.names(database, given=True)
-        rows = [
-            [
-                str(rule.number),
-                f"{rule.mac} ({names[rule.mac]})" if rule.mac in names else rule.mac or "any",
-                *(part or "any" for part in (rule.network, rule.peer, rule.domain, rule.kind)),
-                str(record["expires"] or "never")[:16].replace("T", " "),
-                rule.note or "",
-            ]
-            for rule, record in zip(found, records, strict=True)
-        ]
-        print_columns(("Rule", "Device", "Network", "Peer", "Domain", "Kind", "Expires (UTC)", "Note"), rows)
+        _log.info("There are no rules")
+
+
+def _row(rule: Rule, names: dict[str, str]) -> list[str]:
+    return [
+        str(rule.number),
+        f"{rule.mac} ({names[rule.mac]})" if rule.mac in names else rule.mac or "any",
+        *(part or "any" for part in (rule.network, rule.peer, rule.domain, rule.kind)),
+        minute_at(rule.expires_s) if rule.expires_s else "never",
+        rule.note or "",
+    ]

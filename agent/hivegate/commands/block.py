@@ -14,8 +14,8 @@ from hivegate.outlets.columns import print_columns
 from hivegate.state import blocks, devices
 from hivegate.state.blocks import Block, Standing
 from hivegate.state.database import Database, opened
-from hivegate.state.status import ask
-from hivegate.text import timestamp
+from hivegate.state.status import sync_with_sensor
+from hivegate.text import minute_at, timestamp_at
 
 _log = logging.getLogger(__name__)
 
@@ -78,19 +78,15 @@ def _addresses(database: Database, target: str, of_device: Callable[[Database, s
         return [str(single_address(target))]
     if "/" in target:
         raise InputError(f"{target!r} is a network, and a block is of one host; give its address, name or MAC")
-    ask(database, "report")
+    sync_with_sensor(database)
     mac, _ = devices.identify(database, target)
     if not (addresses := of_device(database, mac or "")):
         raise InputError(f"no address of {target} is known; `hivegate devices` lists them, or give an address")
     return addresses
 
 
-def _time(unix_s: float | None) -> str | None:
-    return timestamp(unix_s * 1e6) if unix_s else None
-
-
 def _row(block: Block) -> list[str]:
-    times = [(_time(each) or "")[:16].replace("T", " ") for each in (block.made_s, block.until_s)]
+    times = minute_at(block.made_s), minute_at(block.until_s) if block.until_s else ""
     why = block.reason or (f"alert {block.incident}" if block.incident else "")
     return [block.address, block.standing, "policy" if block.automatic else "hand", *times, why]
 
@@ -98,5 +94,5 @@ def _row(block: Block) -> list[str]:
 def _tell(found: Sequence[Block], as_json: bool) -> None:
     for each in found:
         fields = {"address": each.address, "state": each.standing, "reason": each.reason, "incident": each.incident}
-        fields |= {"made": _time(each.made_s), "until": _time(each.until_s)}
+        fields |= {"made": timestamp_at(each.made_s), "until": timestamp_at(each.until_s) if each.until_s else None}
         print(json.dumps(fields | {"automatic": bool(each.automatic)}) if as_json else each.account)

@@ -29,7 +29,7 @@ from hivegate.outlets.progress import progress
 from hivegate.sensor import Sensor
 from hivegate.sight import ENOUGH_FLOWS, PROBLEMS
 from hivegate.state.database import FILE, is_in_use, opened
-from hivegate.state.status import Problem, Status, ask, current_status
+from hivegate.state.status import Problem, Status, current_status, request_test_alert
 from hivegate.text import plural
 from hivegate_models.errors import ModelError
 from hivegate_models.scoring import FlowScorer, NameScorer
@@ -192,7 +192,7 @@ def _sight(counts: dict[str, int], problems: list[Problem]) -> Iterator[Check]:
 def _send_test(state: Path | None, broker: Broker | None, gateway: str) -> str:
     if state:
         with opened(state) as database:
-            if ask(database, "test"):
+            if request_test_alert(database):
                 return "the daemon has stored it and passed it to every outlet; a broker that is away gets it later"
     if not broker:
         raise InputError("there is nowhere to send it; start the daemon, or give --broker")

@@ -18,7 +18,7 @@ from hivegate.fleet.store import gateways, orders
 from hivegate.fleet.store.database import FleetDatabase, opened_fleet
 from hivegate.identity import address_text
 from hivegate.outlets.columns import print_columns
-from hivegate.text import moment_s, timestamp
+from hivegate.text import minute_at, moment_s
 
 _LISTED = 1000
 _log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class Ordering:
                 if lapsed
                 else f"done at {done} of {meant}{failed}"
             )
-            made = timestamp(given.made_s * 1e6)[:16].replace("T", " ")
+            made = minute_at(given.made_s)
             rows.append([str(given.number), made, given.maker, given.gateway or "all", plain(given.sentence), state])
         if not found:
             _log.info("There are no orders")

@@ -72,7 +72,7 @@ class _Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_reloading", True))
-        self._eve = EveFile(fleet.eve.file, fleet.eve.max_mb * 10**6) if fleet.eve.file else None
+        self._eve = EveFile(fleet.eve.file, fleet.eve.max_bytes) if fleet.eve.file else None
         self._coordinator = Coordinator(
             database,
             config,

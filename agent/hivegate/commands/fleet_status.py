@@ -14,7 +14,7 @@ from hivegate.fleet.store import gateways, models, rounds
 from hivegate.fleet.store.database import FleetDatabase, opened_fleet
 from hivegate.outlets.columns import print_columns
 from hivegate.outlets.terminal import JsonLines, Table
-from hivegate.text import moment_s, plural, span, timestamp
+from hivegate.text import minute_at, moment_s, plural, span, timestamp_at
 
 _FOLLOW_PERIOD_S = 0.25
 _log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 def dated(record: dict[str, Any]) -> dict[str, Any]:
     """With each field of Unix seconds as a timestamp, under its name less `_s`."""
     return {
-        name.removesuffix("_s"): value and timestamp(value * 1e6) if name.endswith("_s") else value
+        name.removesuffix("_s"): value and timestamp_at(value) if name.endswith("_s") else value
         for name, value in record.items()
     }
 
@@ -86,7 +86,7 @@ def status(*, state: Path | None, config: Path | None, as_json: bool, last: int)
         print()
         rows = [
             [
-                timestamp(each.made_s * 1e6)[:16].replace("T", " "),
+                minute_at(each.made_s),
                 str(each.round or ""),
                 each.network or "",
                 each.gateway,

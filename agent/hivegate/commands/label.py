@@ -12,8 +12,8 @@ from hivegate.learning.selection import Scope
 from hivegate.outlets.columns import print_columns
 from hivegate.state import labels
 from hivegate.state.database import opened
-from hivegate.state.status import ask
-from hivegate.text import moment_s, plural, timestamp
+from hivegate.state.status import sync_with_sensor
+from hivegate.text import minute_at, moment_s, plural, timestamp_at
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Labelling:
     """One use of the command on one state."""
 
     def __init__(self, state: Path | None, config: Path | None, as_json: bool) -> None:
-        self._max_bytes = settings(config_for(state, config)).retention.max_mb * 10**6
+        self._max_bytes = settings(config_for(state, config)).retention.max_bytes
         self._state, self._config, self._as_json = state, config, as_json
 
     def _folder(self) -> Path:
@@ -35,22 +35,22 @@ class Labelling:
     def undo(self, number: int) -> None:
         with opened(self._folder()) as database:
             labels.undo(database, number)
-            ask(database, "report")
+            sync_with_sensor(database)
         _log.info("Removed label %d. The next `hivegate learn` forgets it", number)
 
     def alert(self, name: str, kind: str, *, with_rule: bool) -> None:
         with opened(self._folder()) as database:
-            ask(database, "report")
+            sync_with_sensor(database)
             made = teaching.label_alert(database, name, kind, with_rule=with_rule, max_bytes=self._max_bytes)
             if made[0].rule:
-                ask(database, "report")
+                sync_with_sensor(database)
         self._report(made)
 
     def stretch(self, kind: str, device: str, peer: str | None, since: str | None, until: str | None) -> None:
         if not since:
             raise InputError("a stretch of time needs its start; give --since, such as 2h or 2026-03-01T08:00")
         with opened(self._folder()) as database:
-            ask(database, "report")
+            sync_with_sensor(database)
             until_s = moment_s(until) if until else float("inf")
             scope = teaching.scope_for(database, device, address_text(peer), moment_s(since), until_s)
             self._report(teaching.label_stretch(database, scope, kind, max_bytes=self._max_bytes))
@@ -83,11 +83,11 @@ class Labelling:
         if self._as_json:
             for label in found:
                 fields = {name: value for name, value in label._asdict().items() if not name.endswith("_s")}
-                print(json.dumps(fields | {"made": timestamp(label.made_s * 1e6)}))
+                print(json.dumps(fields | {"made": timestamp_at(label.made_s)}))
         elif found:
             rows = [
                 [str(each.number), each.kind, each.source, f"{each.confidence:g}",
-                 timestamp(each.made_s * 1e6)[:16].replace("T", " "),
+                 minute_at(each.made_s),
                  plural(each.rows, "row" if each.network == "flow" else "name"), each.device or "", each.subject]
                 for each in found
             ]  # fmt: skip

@@ -13,7 +13,7 @@ from hivegate.daemon import schedule
 from hivegate.daemon.notify import notify
 from hivegate.host import places
 from hivegate.state.database import opened
-from hivegate.state.status import ask
+from hivegate.state.status import sync_with_sensor
 
 _log = logging.getLogger(__name__)
 
@@ -26,12 +26,12 @@ def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
     chosen = settings(config_for(state, config))
     schedule.step_back()  # Before root is given up: after that, the process may not change its own /proc entries.
     with opened(state_folder(state, config)) as database, database.changing_models():
-        ask(database, "report")
+        sync_with_sensor(database)
         occasion = schedule.occasion(database)
         harvest(database, chosen)
         outcomes = [learn_network(database, network, chosen.runtime) for network in NETWORKS]
         schedule.note_round(database, occasion)
-        ask(database, "report")  # Once it has answered, the daemon runs what was adopted.
+        sync_with_sensor(database)
     for outcome in outcomes:
         rows = f" {outcome.rows:,} rows;" if outcome.rows else ""
         running = "Now running" if outcome.adopted else "Running"

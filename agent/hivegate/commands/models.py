@@ -3,13 +3,15 @@
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from hivegate.commands.context import state_folder
 from hivegate.errors import InputError
 from hivegate.outlets.columns import print_columns
 from hivegate.state import models
 from hivegate.state.database import opened
-from hivegate.state.status import ask
+from hivegate.state.status import sync_with_sensor
+from hivegate.text import minute_at, unix_s
 from hivegate_models.bundle import Bundle, shipped
 from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import FlowScorer, NameScorer
@@ -25,21 +27,17 @@ def list_models(*, state: Path | None, config: Path | None, as_json: bool, only:
     if as_json or only:
         print(*(json.dumps(model, indent=None if as_json else 2) for model in found), sep="\n")
         return
-    rows = [
-        [
-            model["id"],
-            "running" * model["running"],
-            model["origin"],
-            (model["made"] or "")[:16].replace("T", " "),
-            "{rows:,} rows; mistakes {error_before:.1%} before, {error:.1%} after".format_map(model["figures"])
-            if model["origin"] == "learned"
-            else f"the fleet's model {model['figures']['serial']}"
-            if model["origin"] == "fleet"
-            else "",
-        ]
-        for model in found
-    ]
-    print_columns(("Model", "State", "Origin", "Made (UTC)", "On held-back local rows"), rows)
+    print_columns(("Model", "State", "Origin", "Made (UTC)", "On held-back local rows"), list(map(_row, found)))
+
+
+def _row(model: dict[str, Any]) -> list[str]:
+    remarks = {
+        "learned": "{rows:,} rows; mistakes {error_before:.1%} before, {error:.1%} after",
+        "fleet": "the fleet's model {serial}",
+    }
+    made = minute_at(unix_s(model["made"])) if model["made"] else ""
+    remark = remarks.get(model["origin"], "").format_map(model["figures"])
+    return [model["id"], "running" * model["running"], model["origin"], made, remark]
 
 
 def import_model(folder: Path, *, state: Path | None, config: Path | None) -> None:
@@ -60,12 +58,12 @@ def import_model(folder: Path, *, state: Path | None, config: Path | None) -> No
         KnownDomains(bundle)
     with opened(state, create=True) as database, database.changing_models():
         models.adopt(database, bundle, "imported", dict(bundle.figures))
-        ask(database, "report")
+        sync_with_sensor(database)
     _log.info("Now running %s. Learning starts from it", bundle.id)
 
 
 def roll_back(model: str | None, *, state: Path | None, config: Path | None) -> None:
     with opened(state_folder(state, config)) as database, database.changing_models():
         running = models.go_back(database, model)
-        ask(database, "report")
+        sync_with_sensor(database)
     _log.info("Now running %s. It stays until a label is made or undone; undo the one that was wrong", running)

@@ -2,7 +2,6 @@
 
 import json
 import time
-from datetime import datetime
 from pathlib import Path
 
 import typer
@@ -12,7 +11,7 @@ from hivegate.errors import InputError
 from hivegate.fleet.standing import fleet_line
 from hivegate.state.database import opened
 from hivegate.state.status import current_status
-from hivegate.text import plural, span
+from hivegate.text import plural, span, unix_s
 
 _LOSSES = ("kernel_drops", "flows_evicted", "incidents_shed", "alerts_lost", "outlet_drops")
 
@@ -35,7 +34,7 @@ def status(*, state: Path | None, config: Path | None, as_json: bool) -> None:
         print(json.dumps(found | {"alerts_last_day": last_day, "disk_bytes": disk_bytes, "fleet": fleet}))
         return
     counts, last = found["counts"], found["last_alert"]
-    running_s = (datetime.fromisoformat(found["timestamp"]) - datetime.fromisoformat(found["started"])).total_seconds()
+    running_s = unix_s(found["timestamp"]) - unix_s(found["started"])
     lines = {
         "Gateway": f"{found['gateway']}, Hivegate {found['version']}, models {' and '.join(found['models'])}",
         "Health": typer.style(found["health"], fg="green" if found["health"] == "ok" else "yellow", bold=True),

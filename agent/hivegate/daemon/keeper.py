@@ -30,7 +30,7 @@ from hivegate.sensor import Sensor
 from hivegate.state import alerts, blocks
 from hivegate.state.database import Database
 from hivegate.state.status import SAVE_PERIOD_S, LastAlert, Problem, Status
-from hivegate.text import timestamp
+from hivegate.text import timestamp_at
 from hivegate.web_address import GATEWAY_PORT
 
 MAX_UNSAVED = 2000
@@ -72,7 +72,7 @@ class Keeper:
         self._told: set[str] = set()
         self._alerts = self._dropped = 0
         self._status_s = self._saved_s = self._held_s = float("-inf")
-        self._started, self._version = timestamp(time.time() * 1e6), version("hivegate")
+        self._started, self._version = timestamp_at(time.time()), version("hivegate")
         self._process = psutil.Process()
         self._last_alert = next(
             (_in_brief(alert) for _, alert in alerts.matching(database, alerts.Filter(), last=1)), None
@@ -235,7 +235,7 @@ class Keeper:
             "outlet drops": self._outlets.dropped,
         }
         return {
-            "timestamp": timestamp(time.time() * 1e6),
+            "timestamp": timestamp_at(time.time()),
             "gateway": sensor.gateway,
             "version": self._version,
             "started": self._started,

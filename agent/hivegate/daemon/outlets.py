@@ -34,7 +34,7 @@ class Outlets:
         prefix = config.home_assistant.prefix if config.home_assistant.enabled else None
         broker = config.mqtt.broker(url)
         courier = Courier(broker, self._gateway, prefix, self._wake) if broker else None
-        eve = config.eve.file and EveFile(config.eve.file, config.eve.max_mb * 10**6)
+        eve = config.eve.file and EveFile(config.eve.file, config.eve.max_bytes)
         if config.metrics != self._config.metrics:
             self._serve_metrics(config.metrics.listen)
         if "eve.file" in self._background:

@@ -120,7 +120,7 @@ class Member:
                 _log.warning("The fleet's orders have to wait: %s", failure)
 
         if (live or undone) and self._now_s >= self._orders_retry_s:
-            self._start(done, done, "obey", live, undone, self.config.retention.max_mb * 10**6)
+            self._start(done, done, "obey", live, undone, self.config.retention.max_bytes)
 
     def _adopt(self, network: str, lane: Lane) -> None:
         track, beat = self._tracks[network], self._post.board.beat

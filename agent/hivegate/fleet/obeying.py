@@ -16,7 +16,7 @@ from hivegate.learning import teaching
 from hivegate.state import labels, rules
 from hivegate.state.database import Database
 from hivegate.state.labels import Label
-from hivegate.state.status import ask
+from hivegate.state.status import sync_with_sensor
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def ordered_labels(database: Database) -> list[int]:
 
 
 def obey(database: Database, live: list[Order], undone: list[str], max_bytes: int) -> None:
-    ask(database, "report")  # So that the sensor's latest samples and devices are stored.
+    sync_with_sensor(database)
     known = outcomes(database)
     for name in undone:
         with database.writing():
@@ -43,7 +43,7 @@ def obey(database: Database, live: list[Order], undone: list[str], max_bytes: in
         except InputError as error:
             database.set_fact(ORDER_FACT + order.id, json.dumps({"failure": plain(str(error))}))
             _log.warning("The fleet's order %d was not carried out: %s", order.number, plain(str(error)))
-    ask(database, "report")
+    sync_with_sensor(database)
 
 
 def _carry_out(database: Database, order: Order, max_bytes: int) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def follow_suricata(database: Database, config: Config) -> list[str]:
         return [str(error)]
     if notes:  # The next round may be a day away.
         with database.writing():
-            labels.trim(database, config.retention.max_mb * 10**6)
+            labels.trim(database, config.retention.max_bytes)
     return notes
 
 
@@ -36,6 +36,6 @@ def harvest(database: Database, config: Config) -> None:
         notes += indicators.harvest(database, settings.indicators, KnownDomains(Bundle.load(shipped("names"))))
     notes += quiet.harvest(database, settings.quiet_days * 86_400)
     with database.writing():
-        labels.trim(database, config.retention.max_mb * 10**6)
+        labels.trim(database, config.retention.max_bytes)
     for note in notes:
         _log.warning("%s", note)

@@ -1,7 +1,6 @@
 """Which samples an alert, or a device and a stretch of time, are about."""
 
 from collections import Counter
-from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from hivegate.errors import InputError
 from hivegate.learning.samples import Samples, address_key, address_of
-from hivegate.text import printable
+from hivegate.text import printable, unix_s
 from hivegate_models.domains import split
 from hivegate_models.known_domains import KnownDomains
 
@@ -47,7 +46,7 @@ def network_of(kind: str) -> str:
 def scope_of(alert: "Alert") -> Scope:
     """From the incident's start until a few minutes after this word of it."""
     details = alert["hivegate"]
-    since_s, until_s = (datetime.fromisoformat(time).timestamp() for time in (details["started"], alert["timestamp"]))
+    since_s, until_s = (unix_s(time) for time in (details["started"], alert["timestamp"]))
     one_source, one_peer = (details["evidence"].get(count, 1) == 1 for count in ("sources", "hosts"))
     peer = alert["dest_ip"] if one_peer and details["kind"] not in NAME_KINDS else None
     return Scope(alert["src_ip"] if one_source else None, None, peer, since_s - 1, until_s + 600)

@@ -19,7 +19,7 @@ from hivegate.learning.samples import Samples, address_key, address_of, join
 from hivegate.learning.selection import Scope
 from hivegate.state import labels, recent, retention
 from hivegate.state.database import Database
-from hivegate.state.status import ask
+from hivegate.state.status import sync_with_sensor
 
 MAX_LINE_BYTES = 1 << 20
 MAX_EVENTS = 20_000
@@ -125,7 +125,7 @@ def harvest(database: Database, path: Path) -> list[str]:
     events, broken, place = reader.events, reader.broken, reader.place
     if events and database.in_use:
         time.sleep(2)  # A flow gives its first row a second after it starts.
-        ask(database, "report")
+        sync_with_sensor(database)
     joined = list(_join(database, events))
     if events or broken or place[:2] != saved[:2] or place.offset - saved.offset > MAX_LINE_BYTES:  # Spare the flash.
         with database.writing():

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from hivegate.errors import InputError
 from hivegate.state.database import Database
+from hivegate.text import unix_s
 
 if TYPE_CHECKING:
     from hivegate.incidents.alerts import Alert
@@ -38,7 +38,7 @@ def add(database: Database, event: "Alert", running_s: float, *, undelivered: bo
         (
             details["id"],
             running_s,
-            datetime.fromisoformat(event["timestamp"]).timestamp(),
+            unix_s(event["timestamp"]),
             details["kind"],
             details["status"],
             event["alert"]["severity"],

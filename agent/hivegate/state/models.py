@@ -14,7 +14,7 @@ from hivegate.errors import InputError
 from hivegate.models import NETWORKS
 from hivegate.state.database import Database
 from hivegate.state.marks import marks
-from hivegate.text import timestamp
+from hivegate.text import timestamp_at
 from hivegate_models.bundle import MANIFEST, Bundle, shipped
 from hivegate_models.errors import ModelError
 
@@ -125,7 +125,7 @@ def described(database: Database) -> list[dict[str, Any]]:
         bundle, own = Bundle.load(shipped(network)), versions(database, network)
         first = Version(bundle.id, network, "shipped", 0, not any(each.running for each in own), dict(bundle.figures))
         for version in (first, *own):
-            made = timestamp(version.made_s * 1e6) if version.made_s else None
+            made = timestamp_at(version.made_s) if version.made_s else None
             found.append(
                 {name: value for name, value in version._asdict().items() if name != "made_s"} | {"made": made}
             )

@@ -1,13 +1,13 @@
-"""The daemon's status, and the requests by which a command gets a fresh one."""
+"""The daemon's status, and the requests that commands leave for it in the database."""
 
 import json
 import sqlite3
 import time
 from contextlib import suppress
-from datetime import datetime
 from typing import Literal, TypeAlias, TypedDict, cast, get_args
 
 from hivegate.state.database import Database
+from hivegate.text import unix_s
 
 Health: TypeAlias = Literal["ok", "starting", "blind", "dropping", "degraded", "stopped", "unresponsive"]
 """The last two are given by a command, about a daemon that cannot speak for itself."""
@@ -52,8 +52,19 @@ class Status(TypedDict):
     unread: dict[str, int]
 
 
-def ask(database: Database, what: Request) -> bool:
-    """Whether the running daemon carried out the request. It then has saved its status and devices too."""
+def sync_with_sensor(database: Database) -> bool:
+    """Wait until a running sensor has saved its status, devices and samples, and taken up names, rules and models.
+
+    False if none runs, or if it does not answer in time.
+    """
+    return _ask(database, "report")
+
+
+def request_test_alert(database: Database) -> bool:
+    return _ask(database, "test")
+
+
+def _ask(database: Database, what: Request) -> bool:
     if not database.in_use:
         return False
     try:
@@ -70,7 +81,7 @@ def ask(database: Database, what: Request) -> bool:
 
 def current_status(database: Database) -> Status | None:
     """None if no daemon has ever run on this state."""
-    answered = ask(database, "report")
+    answered = sync_with_sensor(database)
     return _as_it_stands(database, _saved(database), answered)
 
 
@@ -78,7 +89,7 @@ def glance(database: Database) -> Status | None:
     """The status without waiting for it. If it is not fresh, the next one will be."""
     if not (status := _saved(database)) or not database.in_use:
         return _as_it_stands(database, status, answered=False)
-    age_s = abs(time.time() - datetime.fromisoformat(status["timestamp"]).timestamp())
+    age_s = abs(time.time() - unix_s(status["timestamp"]))
     if age_s > _GLANCE_PERIOD_S and not database.value("SELECT count(*) FROM requests"):
         with suppress(sqlite3.OperationalError):
             database.sql.execute("INSERT INTO requests VALUES (NULL, 'glance')")

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hivegate.state.activity import Hour
 from hivegate.state.contacts import MAX_PER_DEVICE, Contact
-from hivegate.text import span
-from hivegate.web.words import number, severity, size, unix_s
+from hivegate.text import span, unix_s
+from hivegate.web.words import number, severity, size
 
 if TYPE_CHECKING:
     from hivegate.incidents.alerts import Alert

@@ -15,8 +15,9 @@ from markupsafe import Markup
 
 from hivegate.errors import InputError
 from hivegate.incidents.alerts import Alert
+from hivegate.text import unix_s
 from hivegate.web import evidence
-from hivegate.web.words import equip, unix_s
+from hivegate.web.words import equip
 
 if TYPE_CHECKING:
     from hivegate.sensor import Sensor

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from hivegate.incidents.alerts import Device
 from hivegate.incidents.kinds import KINDS
 from hivegate.rules import Rule
-from hivegate.text import SEVERITIES, plural, span
+from hivegate.text import SEVERITIES, plural, span, unix_s
 
 _FORMATS = {"moment": "%-d %b %Y, %H:%M UTC", "exact": "%-d %b %Y, %H:%M:%S UTC", "clock": "%H:%M", "day": "%-d %b"}
 _LAST_S = 2.5e11  # A gateway may say any time, and Python ends at the year 9999.
@@ -19,10 +19,6 @@ _SERVICES = {
     445: "File sharing", 554: "Video", 587: "Mail", 631: "Printing", 853: "Secure DNS", 993: "Mail", 1883: "MQTT",
     3389: "Remote desktop", 8883: "Secure MQTT", 9100: "Printing",
 }  # fmt: skip
-
-
-def unix_s(when: str | float) -> float:
-    return datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
 
 
 def time_tag(when: str | float, style: str = "moment") -> Markup:

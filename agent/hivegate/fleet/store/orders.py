@@ -10,7 +10,7 @@ from hivegate.fleet.store import alerts, gateways
 from hivegate.fleet.store.database import FleetDatabase
 from hivegate.learning.teaching import taught_kind
 from hivegate.rules import Rule
-from hivegate.text import plural, timestamp
+from hivegate.text import plural, timestamp_at
 
 MAX_POSTED_BYTES = 900_000
 """Of the orders for one gateway, and of those for all: some 5,000."""
@@ -106,9 +106,7 @@ def label_traffic(
     until_s: float,
 ) -> Given:
     order = Order(what="label", kind=kind, device=device, peer=peer, since_s=since_s, until_s=until_s)
-    sentence = (
-        f"Label {device or 'any device'} with {peer or 'any peer'} since {timestamp(since_s * 1e6)[:16]} as {kind}"
-    )
+    sentence = f"Label {device or 'any device'} with {peer or 'any peer'} since {timestamp_at(since_s)[:16]} as {kind}"
     return _give(database, order, sentence, maker, gateway, None)
 
 
@@ -131,7 +129,7 @@ def allow(
     }
     order = Order.model_validate(parts | {"what": "allow", "until_s": rule.expires_s, "note": rule.note})
     sentence = "Allow " + ", ".join(f"{name} {value}" for name, value in parts.items() if value)
-    until = f" until {timestamp(rule.expires_s * 1e6)[:16]}" if rule.expires_s else ""
+    until = f" until {timestamp_at(rule.expires_s)[:16]}" if rule.expires_s else ""
     return _give(database, order, sentence + until, maker, gateway, about)
 
 

@@ -15,7 +15,7 @@ from hivegate.learning.teaching import label_alert
 from hivegate.state import activity, blocks, contacts, devices, incidents, labels, rules
 from hivegate.state.blocks import Block, Standing
 from hivegate.state.incidents import Answer, Selection
-from hivegate.state.status import ask
+from hivegate.state.status import sync_with_sensor
 from hivegate.web import evidence
 from hivegate.web.answering import LABELS, VERDICTS, allowing, asked_verdict, is_answerable
 from hivegate.web.evidence import Step
@@ -88,11 +88,11 @@ def answer(incident: str) -> ResponseReturnValue:
     database, alert = gateway(), _events(incident)[-1]
     verdict = asked_verdict(alert)
     if verdict in LABELS:
-        ask(database, "report")  # The sensor saves its latest samples.
+        sync_with_sensor(database)
     if incidents.answer_to(database, incident):
         raise InputError("it has been answered already; to change the answer, first undo it")
     if verdict in LABELS:
-        max_bytes = site().config.retention.max_mb * 10**6
+        max_bytes = site().config.retention.max_bytes
         label_alert(database, alert["hivegate"]["id"], LABELS[verdict], with_rule=True, max_bytes=max_bytes)
     else:
         rules.add(database, allowing(alert), time.time())
