@@ -216,7 +216,7 @@ old=$(readlink /opt/hivegate/current)
 cp $config /tmp/config
 as_pi sed -i 's/ run --no-learn/ run --no-such-option/' systemd/hivegate.service
 as_pi sed -i '/^ExecStart=/i ExecStartPre=/opt/hivegate/current/bin/hivegate devices --state /var/lib/hivegate' systemd/hivegate.service
-as_pi sed -i '/^class Database/i MIGRATIONS += ("CREATE TABLE later (x)",)' agent/hivegate/state/database.py
+as_pi sed -i '$a MIGRATIONS += ("CREATE TABLE later (x)",)' agent/hivegate/state/schema.py
 refused "did not start.*no-such-option" with_sudo .venv/bin/hivegate install --gateway other
 as_pi git checkout --quiet .
 for unit in hivegate{,-web,-fleet,-fleet-web}; do systemctl is-active $unit; done

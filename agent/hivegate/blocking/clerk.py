@@ -11,10 +11,11 @@ from hivegate.blocking.wishes import MAX_BLOCKS, WISHES, Reply, Wish
 from hivegate.config import Blocking
 from hivegate.errors import InputError
 from hivegate.host import capabilities, places
+from hivegate.host.locks import claim
 from hivegate.incidents.alerts import Alert
 from hivegate.state import alerts, blocks, incidents
 from hivegate.state.blocks import Block, Standing
-from hivegate.state.database import FILE, Database, claim, opened
+from hivegate.state.database import FILE, Database, opened
 from hivegate.text import seconds_in, unix_s
 
 _TICK_S = 0.2

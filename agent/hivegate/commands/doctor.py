@@ -20,6 +20,7 @@ from hivegate.config import Config
 from hivegate.daemon.health import Vitals
 from hivegate.errors import InputError
 from hivegate.host import places
+from hivegate.host.locks import is_in_use
 from hivegate.identity import gateway_name
 from hivegate.incidents.trial import trial_alert
 from hivegate.meter.features import COLUMNS
@@ -28,7 +29,7 @@ from hivegate.outlets.mqtt import Errand, check_broker
 from hivegate.outlets.progress import progress
 from hivegate.sensor import Sensor
 from hivegate.sight import ENOUGH_FLOWS, PROBLEMS
-from hivegate.state.database import FILE, is_in_use, opened
+from hivegate.state.database import FILE, opened
 from hivegate.state.status import Problem, Status, current_status, request_test_alert
 from hivegate.text import plural
 from hivegate_models.errors import ModelError

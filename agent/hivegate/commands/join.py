@@ -7,11 +7,12 @@ from pathlib import Path
 
 from hivegate.commands.context import state_folder
 from hivegate.errors import InputError
-from hivegate.fleet.enrolment import Enrolment, Membership, membership_file, membership_of, write_private
+from hivegate.fleet.enrolment import Enrolment, Membership, membership_file, membership_of
 from hivegate.fleet.envelope import Refused, shared_key
 from hivegate.fleet.forwarding import skip_stored
 from hivegate.fleet.link import tls_context
 from hivegate.fleet.standing import FACT
+from hivegate.host.files import write_private
 from hivegate.state.database import opened
 
 _log = logging.getLogger(__name__)

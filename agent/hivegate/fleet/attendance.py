@@ -17,7 +17,8 @@ from hivegate.fleet.link import Link
 from hivegate.fleet.member import BEAT_FACT, Member
 from hivegate.fleet.post import Post
 from hivegate.fleet.worker import Worker
-from hivegate.state.database import Database, claim
+from hivegate.host.locks import claim
+from hivegate.state.database import Database
 
 _TICK_S, _SETTINGS_PERIOD_S, _DISK_PAUSE_S = 1.0, 10, 30
 _INBOX_BYTES = 32 << 20

@@ -1,7 +1,5 @@
 """The enrolment file, and the membership that a gateway makes of it."""
 
-import os
-import tempfile
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -74,12 +72,3 @@ def membership_of(state: Path) -> Membership | None:
 def fleet_broker(state: Path) -> Broker | None:
     """Where this gateway's fleet meets, if it has joined one."""
     return Broker.parse(membership.broker) if (membership := membership_of(state)) else None
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Replace a file whole or not at all, readable by its owner alone."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-    Path(draft.name).replace(path)

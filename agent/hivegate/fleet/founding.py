@@ -21,6 +21,7 @@ from hivegate.fleet.link import tls_context
 from hivegate.fleet.messages import NETWORKS, features_of, shipped_digest
 from hivegate.fleet.store import gateways, models
 from hivegate.fleet.store.database import FOLDER, FleetDatabase, Identity, is_coordinator, new_key
+from hivegate.host.files import flush_to_disk
 from hivegate.state.database import FILE, in_command
 from hivegate_models.bundle import MANIFEST, Bundle
 
@@ -153,8 +154,7 @@ def back_up(database: FleetDatabase, backup: BinaryIO) -> None:
         database.sql.execute("VACUUM INTO ?", (str(copy := Path(folder, FILE)),))
         with copy.open("rb") as file:
             shutil.copyfileobj(file, backup)
-    backup.flush()
-    os.fsync(backup.fileno())
+    flush_to_disk(backup)
 
 
 def restore(state: Path, backup: BinaryIO) -> None:

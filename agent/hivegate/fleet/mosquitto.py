@@ -6,9 +6,9 @@ from base64 import b64encode
 from pathlib import Path
 
 from hivegate.broker import Broker
-from hivegate.fleet.enrolment import write_private
 from hivegate.fleet.envelope import MAX_CHUNK_BYTES, Topic
 from hivegate.fleet.store.database import FleetDatabase
+from hivegate.host.files import write_private
 from hivegate.web_address import is_loopback
 
 FOLDER = "mosquitto"

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate.fleet import obeying
-from hivegate.fleet.enrolment import write_private
 from hivegate.fleet.envelope import digest
 from hivegate.fleet.messages import Call, Order
 from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent, lesson_name
+from hivegate.host.files import write_private
 from hivegate.learning import lessons as buffer
 from hivegate.learning.attempts import attempt
 from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for

@@ -1,1 +1,1 @@
-"""The Linux machine: where the service keeps its files, capabilities, and running its programs."""
+"""The Linux machine: its files and locks, where the service keeps things, capabilities, and its programs."""

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from isal import igzip
 
 from hivegate.compiled import Records
 from hivegate.errors import InputError, missing_extra
+from hivegate.host.files import replacing
 
 _CELL_FORMATS = {"i": "%d", "f": "%.7g", "O": "%s"}
 _ROWS_PER_GROUP = 1 << 15
@@ -23,7 +23,7 @@ def write_table(parts: Iterable[Records], path: Path, constants: Mapping[str, in
     write = _write_parquet if path.suffix.lower() in (".parquet", ".pq") else _write_csv
     if str(path) == "-":
         return write(parts, sys.stdout.buffer, constants)
-    with _replacing(path) as file:
+    with _output(path) as file:
         if path.suffix.lower() != ".gz":
             return write(parts, file, constants)
         with igzip.open(file, "wb") as compressed:  # type: ignore[no-untyped-call]
@@ -31,21 +31,13 @@ def write_table(parts: Iterable[Records], path: Path, constants: Mapping[str, in
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the path's place only once it is whole."""
-    special = path.exists() and not path.is_file()
-    target = path if special else path.resolve()
-    draft = target if special else target.with_name(f".{target.name}.{os.getpid()}")
+def _output(path: Path) -> Iterator[BinaryIO]:
+    """A pipe or a device is written as it is. A file is replaced only once the table is whole."""
     try:
-        with draft.open("wb") as file:
+        with path.open("wb") if path.exists() and not path.is_file() else replacing(path.resolve()) as file:
             yield file
-        if not special:
-            draft.replace(target)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}; choose another place") from None
-    finally:
-        if not special:
-            draft.unlink(missing_ok=True)
 
 
 def _write_csv(parts: Iterable[Records], file: BinaryIO, constants: Mapping[str, int | str]) -> int:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hivegate.errors import InputError
+from hivegate.host.files import flush_to_disk, replacing
 
 _log = logging.getLogger(__name__)
 
@@ -70,25 +71,16 @@ def remove(*paths: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _beside(path: Path) -> Path:
-    new = path.with_name(f".{path.name}.new")
-    new.unlink(missing_ok=True)
-    return new
-
-
 def _write(path: Path, content: bytes, user: int, group: int, mode: int) -> None:
-    new = _beside(path)
-    new.touch(0o600, exist_ok=False)
-    with new.open("wb") as file:
+    with replacing(path, 0o600) as file:
         file.write(content)
-        file.flush()
         os.fchown(file.fileno(), user, group)
         os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
-    new.replace(path)
+        flush_to_disk(file)
 
 
 def _link(path: Path, target: Path) -> None:
-    new = _beside(path)
+    new = path.with_name(f".{path.name}.new")
+    new.unlink(missing_ok=True)
     new.symlink_to(target)
     new.replace(path)

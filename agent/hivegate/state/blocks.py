@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hivegate.errors import InputError
-from hivegate.state.database import Database, is_in_use
+from hivegate.host.locks import is_in_use
+from hivegate.state.database import Database
 from hivegate.text import span
 
 MAX_HISTORY = 2000

@@ -4,7 +4,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from hivegate.state.database import FILE, MIGRATIONS
+from hivegate.state.database import FILE
+from hivegate.state.schema import MIGRATIONS
 
 COPY = "before-upgrade.db"
 

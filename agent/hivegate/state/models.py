@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hivegate.errors import InputError
+from hivegate.host.files import flush_to_disk
 from hivegate.models import NETWORKS
 from hivegate.state.database import Database
 from hivegate.state.marks import marks
@@ -62,8 +63,7 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
     for name, content in {**bundle.files, MANIFEST: (bundle.path / MANIFEST).read_bytes()}.items():
         with (draft / name).open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file)
     if not _is_whole(target):
         shutil.rmtree(target, ignore_errors=True)
         draft.rename(target)

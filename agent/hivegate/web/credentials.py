@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from hivegate.errors import InputError
-from hivegate.fleet.enrolment import write_private
+from hivegate.host.files import write_private
 from hivegate.web_address import WebAddress
 
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # Without those that are easily misread.
