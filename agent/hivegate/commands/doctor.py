@@ -33,7 +33,7 @@ from hivegate.state.database import FILE, opened
 from hivegate.state.status import Problem, Status, current_status, request_test_alert
 from hivegate.text import plural
 from hivegate_models.errors import ModelError
-from hivegate_models.scoring import FlowScorer, NameScorer
+from hivegate_models.scoring import FlowScorer, NameScorer, TableScorer
 
 _Result = TypeVar("_Result")
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
@@ -123,9 +123,14 @@ def doctor(
 
 
 def _checked_models(config: Config) -> list[str]:
-    flow, names = choose_bundles(config.model).values()
-    flow.require_columns(COLUMNS)
-    return [FlowScorer(flow, config.runtime).bundle.id, NameScorer(names, config.runtime).bundle.id]
+    bundles = choose_bundles(config.model)
+    if judge := bundles.get("table"):
+        TableScorer(judge, config.runtime)
+    else:
+        (judge := bundles["flow"]).require_columns(COLUMNS)
+        FlowScorer(judge, config.runtime)
+    NameScorer(bundles["names"], config.runtime)
+    return [judge.id, bundles["names"].id]
 
 
 def _open_capture(interfaces: Sequence[str]) -> LiveCapture | InputError:

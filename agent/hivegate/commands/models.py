@@ -48,7 +48,7 @@ def import_model(folder: Path, *, state: Path | None, config: Path | None) -> No
     if bundle.network == "flow":
         model = Bundle.load(shipped("flow"))
         bundle.require_columns(model.columns)
-        if bundle.classes != model.classes or bundle.thresholds.keys() < model.thresholds.keys():
+        if bundle.classes != model.classes or model.thresholds.keys() - bundle.thresholds.keys():
             raise InputError(
                 f"the model in {folder} has other classes or thresholds than the shipped one; train it for those"
             )

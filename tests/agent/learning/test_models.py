@@ -70,6 +70,12 @@ def test_a_damaged_model_is_neither_imported_nor_rolled_back_to(lesson, taught, 
     assert taught.running()["id"] == SHIPPED
 
 
+def test_a_model_that_lacks_a_threshold_is_not_imported_whatever_else_it_has(empty, tmp_path):
+    manifest = shutil.copytree(shipped("flow"), tmp_path / "other") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"scan_weight"', '"sweep_weight"'))
+    assert "thresholds" in empty.refusal("models", "import", manifest.parent)
+
+
 def test_an_import_ends_a_rollback_and_mends_a_damaged_copy(lesson, taught, bundle):
     taught.do("models", "rollback", lesson.outcome["model"])
     (taught.state / "models" / lesson.outcome["model"] / "model.onnx").write_bytes(b"")
