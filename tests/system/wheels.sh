@@ -1,27 +1,23 @@
 #!/bin/bash
-# Checks that the pinned dependencies, with the tflite extra, resolve as wheels on every supported platform, and that
-# constraints.txt pins them all.
+# Checks that every dependency, with both extras and the developers' tools, resolves as a wheel on each supported
+# processor and Python, and that constraints.txt pins them all.
 #     tests/system/wheels.sh
+# It resolves with uv, since pip evaluates markers for the machine that it runs on, whatever platform it is asked about.
 set -euo pipefail
-root=$(cd "$(dirname "$0")/../.." && pwd)
-python=${PYTHON:-python3}
+cd "$(dirname "$0")/../.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+"${PYTHON:-python3}" -m pip install --quiet --target "$work" uv
 
-"$python" -m pip wheel --quiet --no-deps -w "$work" "$root"
-# pip takes each tag literally, so name every glibc up to that of Debian 12.
+pins() { tr 'A-Z_.' 'a-z--' <"$1" | sort; }
 for machine in x86_64 aarch64; do
-    platforms=(--platform "manylinux2014_$machine")
-    for glibc in $(seq 17 36); do platforms+=(--platform "manylinux_2_${glibc}_$machine"); done
-    for version in 3.11 3.13; do
-        folder=$work/$machine-$version
-        "$python" -m pip download --quiet --only-binary=:all: "${platforms[@]}" --python-version "$version" \
-            -c "$root/constraints.txt" -d "$folder" "$(echo "$work"/hivegate-*.whl)[tflite]"
-        echo "$machine, Python $version: $(find "$folder" -name '*.whl' | wc -l) wheels, $(du -sm "$folder" | cut -f1) MB"
+    for version in 3.11 3.12 3.13 3.14; do
+        # 2.36 is the glibc of Debian 12.
+        "$work/bin/uv" pip compile --quiet --no-header --no-annotate --only-binary :all: --all-extras \
+            --python-platform "$machine-manylinux_2_36" --python-version $version -c constraints.txt \
+            pyproject.toml requirements-dev.txt >"$work/resolved"
+        echo "$machine, Python $version: $(wc -l <"$work/resolved") wheels"
+        unpinned=$(comm -23 <(pins "$work/resolved") <(pins constraints.txt))
+        [ -z "$unpinned" ] || { printf 'Not pinned in constraints.txt:\n%s\n' "$unpinned"; exit 1; }
     done
 done
-
-names() { tr 'A-Z_.' 'a-z--' | sort -u; }
-unpinned=$(comm -23 <(find "$work" -name '*.whl' ! -name 'hivegate-*' -printf '%f\n' | cut -d- -f1 | names) \
-    <(cut -d= -f1 "$root/constraints.txt" | names))
-[ -z "$unpinned" ] || { echo "Not pinned in constraints.txt:" $unpinned; exit 1; }
