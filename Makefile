@@ -28,13 +28,16 @@ models: $(VENV)/.dev
 	$(BIN)/hivegate rebuild flow -o models/hivegate_models/shipped/flow
 	$(BIN)/hivegate rebuild names -o models/hivegate_models/shipped/names
 
-$(BIN)/python:
+# Not python, which is there even when venv has failed for want of Debian's python3-venv.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or \
+		sys.exit("Hivegate needs Python 3.11 to 3.14. Name one, as in: make demo PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.plain: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/python
+$(VENV)/.dev: pyproject.toml constraints.txt requirements-dev.txt | $(BIN)/pip
 	$(INSTALL) -e '.[lab,tflite]' -r requirements-dev.txt
 	@touch $@ $(VENV)/.plain

@@ -39,7 +39,9 @@ class Python(NamedTuple):
                 "use 64-bit Debian or Raspberry Pi OS, or another glibc Linux for x86-64 or aarch64"
             )
         if self.version < [3, 11]:
-            return "the system's Python is older than 3.11; install python3.11 or later, outside /home"
+            return "the system's Python is older than 3.11; install one from 3.11 to 3.14, outside /home"
+        if self.version > [3, 14]:
+            return "the system's Python is too new for the pinned packages; install python3.14, outside /home"
         if not self.has_venv:
             return "the system's Python cannot make environments; install it with: apt install python3-venv"
         return None

@@ -16,6 +16,7 @@ PI = Python([3, 11], "aarch64", 64, "glibc", True)
         ({"machine": "riscv64"}, "not supported"),
         ({"libc": ""}, "glibc"),
         ({"version": [3, 9]}, "older than 3.11"),
+        ({"version": [3, 15]}, "too new"),
         ({"has_venv": False}, "python3-venv"),
     ],
 )
