@@ -85,6 +85,8 @@ def test_blocks_may_end_anywhere(tmp_path, monkeypatch, characters):
         (CLEAN + "1,about 2,tcp,scan\n", "line 5: 'about 2' in the column rate is not a number"),
         ('size,label\n"1,234.5",a\n"2,234.5",b\n', "line 2: '1,234.5'"),
         ("size;rate;label\n1.234;0,5;a\n", "separators of thousands"),
+        ("size,label\n(12),a\n13-,b\n4,b\n", r"line 2: '\(12\)'"),
+        ("delay,label\n" + "".join(f"{n} ms,a\n" for n in range(30)), "line 2: '0 ms' in the column delay"),
         (CLEAN + '1,2,"tcp,scan\n', "never closed"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("size,label\n" + "".join(f"1,c{n}\n" for n in range(300)), "over 256 different values"),
@@ -116,6 +118,11 @@ def test_a_blank_is_no_word_and_none_is_no_attack(tmp_path):
     table = read(tmp_path, "ts,proto,label\n5,tcp,none\n,-,dos\n4,udp,dos\n3,tcp,dos\n", "NA.csv")
     assert table.matrix(["proto=icmp", "proto=udp"]).sum(axis=0).tolist() == [0, 1]
     assert (table.classes, table.groups, table.times.tolist()) == (("benign", "dos"), ("NA",), [5, 5, 4, 3])
+
+
+def test_a_typeset_minus_is_one_and_a_few_numbers_with_letters_are_words(tmp_path):
+    table = read(tmp_path, "signal,radio,label\n" + "\N{MINUS SIGN}70,4G,a\n\N{MINUS SIGN}0.5,5G,b\n" * 15)
+    assert table.matrix(["signal", "radio=5g"])[:2].tolist() == [[-70, 0], [-0.5, 1]]
 
 
 def test_what_no_float32_holds_is_missing(tmp_path):

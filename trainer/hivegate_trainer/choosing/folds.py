@@ -68,7 +68,7 @@ def _by_time(table: Table, folds: int) -> list[tuple[Rows, Rows]]:
     strata = table.group.astype(np.int64) * len(table.classes) + table.labels
     stretch = np.empty(len(table), np.intp)
     for stratum in np.unique(strata):
-        times = table.times[strata == stratum]
+        times = table.trusted_times()[strata == stratum]
         stretch[strata == stratum] = np.searchsorted(np.sort(times), times) * folds // len(times)
     if len(np.unique(stretch)) < folds:
         raise DataError(f"the runs are too short to be cut into {folds} stretches of time; ask for fewer folds")

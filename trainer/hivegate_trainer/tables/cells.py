@@ -1,4 +1,4 @@
-"""Cells as numbers, as words and as times."""
+"""Cells as numbers and as words."""
 
 import re
 import unicodedata
@@ -19,23 +19,17 @@ def as_numbers(cells: pl.Series, decimal_commas: bool) -> tuple[pl.Series, pl.Se
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() == cells.null_count():
         return numbers, pl.repeat(False, len(cells), eager=True)
-    text = cells.str.strip_chars().str.to_lowercase()
+    text = cells.str.strip_chars().str.to_lowercase().str.replace("\N{MINUS SIGN}", "-", literal=True)
     if decimal_commas:
         text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
     if text.str.starts_with("0x").any():
         numbers = numbers.fill_null(text.str.extract(r"^0x(\w+)$").str.to_integer(base=16, strict=False))
-    return numbers, numbers.is_null() & ~text.fill_null("").is_in(_MISSING)
+    return numbers, numbers.is_null() & ~is_blank(text)
 
 
-def as_times(cells: pl.Series, decimal_commas: bool) -> pl.Series | None:
-    """Numbers that order the rows, if most cells are numbers or ISO 8601 times. Other dates are ambiguous."""
-    times = as_numbers(cells, decimal_commas)[0]
-    if 2 * times.count() <= len(times) and cells.dtype == pl.String:
-        clock = cells.str.extract(r"^\s*(\d{4}-\d\d-\d\d[T ][\d:.]+)").str.replace("T", " ")
-        times = clock.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, time_unit="us").cast(pl.Int64) / 1e6
-    filled = times.fill_null(strategy="forward").fill_null(strategy="backward")
-    return filled if 2 * times.count() > len(times) else None
+def is_blank(cells: pl.Series) -> pl.Series:
+    return cells.fill_null("").str.strip_chars().str.to_lowercase().is_in(_MISSING)
 
 
 def word(cell: str) -> str:

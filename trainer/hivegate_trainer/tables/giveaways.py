@@ -7,6 +7,7 @@ import polars as pl
 from hivegate_trainer.tables.layouts import Layout
 from hivegate_trainer.tables.table import key
 
+FREE_TEXT = "free text"
 _END = "(src|dst|dest|source|destination|orig|resp|client|server|local|remote|[sd])"
 TIME = "ts|[sl]?time|(date|start|end|frame)time|timestamp|date|second|(flowstart|flowend|time)milliseconds"
 _LABEL = (
@@ -45,7 +46,7 @@ def by_words(cells: pl.Series) -> str | None:
     for pattern, reason in ((_ADDRESS, "address"), (_DATE, "time")):
         if 2 * cells.str.contains(pattern).sum() > len(cells):
             return reason
-    return "free text" if len(cells) >= _ENOUGH_ROWS and 2 * cells.n_unique() > len(cells) else None
+    return FREE_TEXT if len(cells) >= _ENOUGH_ROWS and 2 * cells.n_unique() > len(cells) else None
 
 
 def by_numbers(numbers: pl.Series) -> str | None:

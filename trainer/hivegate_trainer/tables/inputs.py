@@ -11,7 +11,8 @@ from hivegate_trainer.tables.cells import as_numbers
 from hivegate_trainer.tables.sources import Source
 from hivegate_trainer.tables.table import Reading, key, lacking
 
-_MISWRITTEN_NUMBER = r"^\s*[-+]?[\d.]*\d[,\s'][\d.,\s']*$"
+_MISWRITTEN_NUMBER = r"^\s*[-+]?[\d.]*\d[,\s'][\d.,\s']*$|^\s*(\(\d[\d.,]*\)|\d[\d.,]*-)\s*$"
+_NUMBER_WITH_UNIT = r"^\s*[-+]?\d[\d.,]*\s*(%|[\p{L}°/]{1,6})\s*$"
 
 
 class Inputs(NamedTuple):
@@ -54,12 +55,15 @@ def _of_model(sources: Sequence[Source], inputs: Sequence[str]) -> Inputs:
 
 
 def _typed(source: Source, column: str, cells: pl.Series) -> pl.Series:
-    """As text or as numbers. Numbers such as 1,234.5 count as numbers, so that reading them fails with their line."""
+    """As text or as numbers. 1,234.5, (12) and 12 ms count as numbers, so that reading them fails with their line."""
     if column in (source.layout.text or ()):
         return cells.cast(pl.String)
     numbers, wrong = as_numbers(cells, source.file.decimal_commas)
-    words = (~cells.filter(wrong).cast(pl.String).str.contains(_MISWRITTEN_NUMBER)).sum()
-    return cells if 2 * words > numbers.count() + wrong.sum() else numbers
+    others = cells.filter(wrong).cast(pl.String)
+    words = others.filter(~others.str.contains(_MISWRITTEN_NUMBER))
+    if giveaways.by_words(words) == giveaways.FREE_TEXT:  # A few values such as `4G` or `5 GHz` are words.
+        words = words.filter(~words.str.contains(_NUMBER_WITH_UNIT))
+    return cells if 2 * len(words) > numbers.count() + wrong.sum() else numbers
 
 
 def _ruled_out(column: str, sources: Sequence[Source], reading: Reading) -> str | None:

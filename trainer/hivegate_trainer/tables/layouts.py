@@ -48,6 +48,8 @@ class Layout:
     """Applied in order, to numbers."""
     shifted: pl.Expr | None = None
     """True for a row whose values stand in the wrong columns."""
+    office_hours: bool = False
+    """Whether times beside a date with slashes are of the working day, on a 12-hour clock without AM or PM."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     spell: Callable[[str], str] = str
     """A column's proper name, from a file's spelling."""
@@ -179,6 +181,7 @@ LAYOUTS = (
         ("flowduration", "flowiatmean"),
         ("label",),
         drops={"fwdheaderlength1": "repeats other columns"},
+        office_hours=True,
     ),
     Layout(
         "edge-iiotset",

@@ -34,7 +34,7 @@ def split(labels: NDArray[np.integer[Any]], test_share: float, rng: np.random.Ge
 def split_by_time(table: Table, test_share: float) -> tuple[Rows, Rows]:
     """The test rows are the latest of each class in each group."""
     strata = table.group.astype(np.int64) * len(table.classes) + table.labels
-    return _last_of_each(strata, np.argsort(table.times, kind="stable"), test_share)
+    return _last_of_each(strata, np.argsort(table.trusted_times(), kind="stable"), test_share)
 
 
 def _last_of_each(strata: NDArray[np.integer[Any]], order: Rows, share: float) -> tuple[Rows, Rows]:

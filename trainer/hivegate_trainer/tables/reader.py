@@ -16,6 +16,7 @@ from hivegate_trainer.tables.files import LINE
 from hivegate_trainer.tables.inputs import Inputs, choose_inputs
 from hivegate_trainer.tables.sources import Source, open_sources
 from hivegate_trainer.tables.table import ATTACK, BENIGN, Reading, Table, printable
+from hivegate_trainer.tables.times import Times
 
 MAX_CLASSES, MAX_GROUPS, MAX_WORDS = 256, 65_536, 4096
 _SPARE_MEMORY_BYTES = 256 << 20
@@ -78,7 +79,7 @@ class _Builder:
         self._values = np.empty((0, len(inputs.names)), np.float32)
         self._labels: list[NDArray[np.int32]] = []
         self._group: list[NDArray[np.int32]] = []
-        self._times: list[NDArray[np.float64]] = []
+        self._times = Times(reading)
         self._repaired: dict[str, None] = {}
         self._missing = 0
 
@@ -89,7 +90,7 @@ class _Builder:
         self._append(source, self._matrix(source, block))
         self._labels.append(_coded(source, block, source.label(self._reading), self._classes, "class"))
         self._group.append(_coded(source, block, group, self._groups, "group"))
-        self._times.append(source.times(block).to_numpy())
+        self._times.add(source, block)
 
     def _matrix(self, source: Source, block: pl.DataFrame) -> NDArray[np.float32]:
         repairs = [] if self._reading.published else [each for each in source.layout.repairs if _applies(each, block)]
@@ -143,6 +144,7 @@ class _Builder:
             notes.append(f"Repaired: {', '.join(self._repaired)}")
         if self._missing:
             notes.append(f"Values that are empty, infinite or too large count as missing: {self._missing:,}")
+        times, unordered = self._times.result()
         return Table(
             kind=self._kind,
             columns=tuple(self._inputs.names.values()),
@@ -152,9 +154,10 @@ class _Builder:
             labels=np.array([classes.index(name) for name in names], np.int32)[np.concatenate(self._labels)],
             groups=tuple(self._groups.words),
             group=np.concatenate(self._group),
-            times=np.concatenate(self._times),
+            times=times,
             dropped=self._inputs.dropped,
             notes=tuple(notes),
+            unordered=unordered,
         )
 
 

@@ -1,6 +1,5 @@
-"""Files with their layouts: which of them make one table, and what each says of its rows' class, group and time."""
+"""Files with their layouts: which of them make one table, and what each says of its rows' class and group."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +9,6 @@ import polars as pl
 
 from hivegate_trainer.errors import DataError
 from hivegate_trainer.rpl.windows import PUBLISHED, Windows, window_table
-from hivegate_trainer.tables import giveaways
-from hivegate_trainer.tables.cells import as_times
 from hivegate_trainer.tables.files import LINE, TableFile, is_gzip_of, open_table, tables_in
 from hivegate_trainer.tables.layouts import OTHER, PACKET_LIST, RPL_WINDOWS, Layout, recognise
 from hivegate_trainer.tables.packet_lists import read_packet_list
@@ -76,11 +73,6 @@ class Source:
         if self.layout.group in self.names:
             return pl.col(self.layout.group)
         return self.layout.device(self.file.path.absolute())
-
-    def times(self, block: pl.DataFrame) -> pl.Series:
-        clock = next((name for name in self.names if re.fullmatch(giveaways.TIME, name)), None)
-        times = None if clock is None else as_times(block[clock], self.file.decimal_commas)
-        return block[LINE].cast(pl.Float64) if times is None else times
 
 
 def open_sources(paths: Sequence[Path], reading: Reading) -> tuple[list[Source], list[str]]:

@@ -73,6 +73,8 @@ class Table:
     """The reason for each column that is no input."""
     notes: tuple[str, ...]
     """What was repaired or left out."""
+    unordered: str | None = None
+    """Why `times` cannot be trusted, if so. That matters only to a split by time."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -105,6 +107,11 @@ class Table:
         return replace(
             self, values=self.values[rows], labels=self.labels[rows], group=self.group[rows], times=self.times[rows]
         )
+
+    def trusted_times(self) -> NDArray[np.float64]:
+        if self.unordered:
+            raise DataError(self.unordered)
+        return self.times
 
     def binary(self) -> "Table":
         """With every class but BENIGN as ATTACK."""
