@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hivegate.config import Config, Learning
 from hivegate.errors import InputError
+from hivegate_trainer.yaml_faults import syntax_fault
 
 MAX_BYTES = 1 << 20
 _MAX_DEPTH = 3
@@ -35,8 +36,7 @@ def load_config(path: Path | None) -> Config:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}; check the path and its permissions") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}; indent with spaces, and write `key: value`") from None
+        raise InputError(f"{path}, {syntax_fault(error, content)}") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{path} is not YAML text; save it as UTF-8") from None
     except ValidationError as error:

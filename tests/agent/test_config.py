@@ -64,6 +64,7 @@ def test_a_file_as_people_type_it(load, tmp_path):
         ("devices:\n  camera: x", "line 2: devices.camera: that is not a MAC address; write it as"),
         ("gateway: a\ngateway: b", "line 2: gateway is already set on line 1; keep one"),
         ("mqtt:\n\turl: a", "line 2: found character '\\t' that cannot start any token; indent with spaces"),
+        ("runtime: onnx\ngateway:\xa0a\nstate: b", "line 2 has a no-break space"),
         ("a: &x [*x]", "repeated or nested too deeply"),
         (b"gateway: \xff", "is not YAML text; save it as UTF-8"),
     ],

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from hivegate_trainer.errors import DataError
 from hivegate_trainer.studies.base import Json, Settings, Study
 from hivegate_trainer.tables.table import printable
+from hivegate_trainer.yaml_faults import syntax_fault
 
 MAX_BYTES = 1 << 16
 _HERE = Path(__file__).parent
@@ -75,8 +76,7 @@ def _parse(content: bytes, source: str) -> Json:
     try:
         document = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise DataError(f"{source}, line {line}: {error.problem}; indent with spaces, and write `key: value`") from None
+        raise DataError(f"{source}, {syntax_fault(error, content)}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise DataError(f"{source} is not YAML text; save it as UTF-8") from None
     if not isinstance(document, dict):
