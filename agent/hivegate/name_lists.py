@@ -19,12 +19,19 @@ _PLAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{0,62}")
 _LABELS = re.compile(r"(?:[a-z0-9_+/=*-]{1,63}\.)*[a-z0-9_+/=-]{1,63}")  # Tunnels use the Base64 alphabet.
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#:]*)")
 _WITH_PORT_OR_PATH = re.compile(r"([^/:?#]+\.[a-z]{2,24}\.?)(?::\d+)?(?:[/?#].*)?")
-_COMMENT = re.compile(r"(^|\s)(#|//).*|^[;!].*")
+_RANKED = re.compile(rf"\d+,({_PLAIN.pattern})")
+_IPV4 = re.compile(r"\d+\.\d+\.\d+\.\d+(?:/\d+)?")
+# A spreadsheet's #N/A is no comment.
+_COMMENT = re.compile(r"(^|\s)(#(?!(n/a|div/0!|ref!|value!|name\?|num!)[,;\t])|//).*|^[;!].*")
 _SEPARATORS = re.compile(r"[,;\t|]|\s+")
-_HEADINGS = re.compile(r"(domain|host|q|dns|rr)?[ _]?names?|domains?|hosts?|fqdn|urls?|query|site")
-
-
-_VAGUE_HEADINGS = re.compile(r"names?|site")
+_DELIMITERS = re.compile(r"[,;\t|]")
+_HEADINGS = (
+    re.compile(r"(indicator|ioc|observable)s?([ _]?value)?"),
+    re.compile(r"(domain|host|q|dns|rr)[ _]?names?|domains?|hosts?|fqdn|urls?|query"),
+    re.compile(r"names?|site"),
+)
+"""The most telling first."""
+_NUMERIC = re.compile(r"[\d.+/=-]*|[^.]*[/=][^.]*|.*\.\d+")
 
 
 class Line(NamedTuple):
@@ -32,6 +39,24 @@ class Line(NamedTuple):
     names: list[str]
     """Empty if the line is not a name."""
     text: str
+    headed: bool = False
+    """Whether a table's heading says that this is the name, and it is no guess among fields."""
+
+
+class _Heading(NamedTuple):
+    column: int
+    delimiter: str
+    fields: range
+    """How many a row of its table may have."""
+    vague: bool
+    """A column headed `name` may as well hold the name of a malware."""
+
+    def cell(self, line: str) -> str | None:
+        if '"' in line:
+            row = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+        else:
+            row = line.split(self.delimiter)
+        return row[self.column] if len(row) in self.fields and (not self.vague or "." in row[self.column]) else None
 
 
 def normalise(text: str) -> str | None:
@@ -48,8 +73,7 @@ def normalise(text: str) -> str | None:
         except idna.IDNAError:
             return None
     name = name.removeprefix("*.").removeprefix(".").removesuffix(".")
-    numeric = re.fullmatch(r"[\d.+/=-]*|[^.]*[/=][^.]*|.*\.\d+", name)
-    return name if len(name) <= 253 and _LABELS.fullmatch(name) and not numeric else None
+    return name if len(name) <= 253 and _LABELS.fullmatch(name) and not _NUMERIC.fullmatch(name) else None
 
 
 def _is_address(text: str) -> bool:
@@ -66,42 +90,64 @@ def read_names(lines: Iterable[str]) -> Iterator[Line]:
     In a row of several fields the name is in the column headed `domain`, `name` or the like; without such a heading
     it is the first field with a dot that is not a number. A hosts file may give several names on a line.
     """
-    column: int | None = None
-    delimiter, started = ",", False
+    heading: _Heading | None = None
+    started = False
     for number, raw in enumerate(lines, 1):
         line = raw.strip().lower()
         if len(line) <= 253 and _PLAIN.fullmatch(line):
             started = True
             yield Line(number, [line], raw)
-            continue
-        line = _COMMENT.sub("", raw.lower().rstrip("\r\n").lstrip(" \ufeff"))
-        if not line.strip(" \t,;|\"'") or line.startswith("sep="):
-            continue
-        cells = [cell.strip(" \"'") for cell in re.split(r"[,;\t|]", line)]
-        headings = [at for at, cell in enumerate(cells) if _HEADINGS.fullmatch(cell)]
-        if headings and (not started or column in headings) and "." not in line:
-            column, delimiter = (
-                max(headings, key=lambda at: not _VAGUE_HEADINGS.fullmatch(cells[at])),
-                max(",;\t|", key=line.count),
-            )
-            continue
-        words = [word for word in _SEPARATORS.split(line.strip().removeprefix("||")) if word]
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if column is not None else []
-        found: list[str | None]
-        if column is not None and len(row) > max(column, 1):
-            found = [normalise(row[column])]
-        elif len(words) > 1 and len(cells) - line.count("\t") == 1 and _is_address(words[0]):
-            found = [normalise(word) for word in words[1:]]
-        elif len(words) == 1:
-            found = [normalise(words[0])]
+        elif not heading and len(line) <= 253 and (ranked := _RANKED.fullmatch(line)):
+            started = True
+            yield Line(number, [ranked[1]], raw)
+        elif _IPV4.fullmatch(line):
+            yield Line(number, [], raw)
         else:
-            found = [name if (name := normalise(word)) and "." in name else None for word in words]
-            found = found if all(found) else [next(filter(None, found), None)]
-            if len(cells) == 1 and len(words) > 3 and len(found) == 1:  # A sentence that happens to mention a name.
-                found = []
-        names = [name for name in found if name]
-        started |= any("." in name for name in names)
-        yield Line(number, names, raw)
+            whole = raw.lower().rstrip("\r\n").lstrip(" \ufeff")
+            line = _COMMENT.sub("", whole)
+            if not line.strip(" \t,;|\"'") or line.startswith("sep="):
+                heading = heading if started else _commented_heading(whole) or heading
+            elif (found := _heading(line)) and (not started or (heading and heading.column == found.column)):
+                heading = found
+            else:
+                cell = heading.cell(whole) if heading else None
+                fields = _guess(line) if cell is None else [normalise(_COMMENT.sub("", cell))]
+                names = [name for name in fields if name]
+                started = started or any("." in name for name in names)
+                yield Line(number, names, raw, headed=cell is not None)
+
+
+def _heading(line: str) -> _Heading | None:
+    if "." in line:
+        return None
+    cells = [cell.strip(" \"'") for cell in _DELIMITERS.split(line)]
+    at = next((at for pattern in _HEADINGS for at, cell in enumerate(cells) if pattern.fullmatch(cell)), None)
+    if at is None:
+        return None
+    fields = range(max(at, 1) + 1, MAX_LINE_CHARACTERS)
+    return _Heading(at, max(",;\t|", key=line.count), fields, vague=bool(_HEADINGS[-1].fullmatch(cells[at])))
+
+
+def _commented_heading(line: str) -> _Heading | None:
+    """As abuse.ch's feeds have. A sentence can look the same, so it holds only for rows of as many fields."""
+    if not line.startswith("#") or not (heading := _heading(line.lstrip("# "))):
+        return None
+    fields = line.count(heading.delimiter) + 1
+    return heading._replace(fields=range(fields, fields + 1)) if fields > 2 else None
+
+
+def _guess(line: str) -> list[str | None]:
+    words = [word for word in _SEPARATORS.split(line.strip().removeprefix("||")) if word]
+    delimiters = len(_DELIMITERS.findall(line.removeprefix("||")))
+    if len(words) > 1 and delimiters == line.count("\t") and _is_address(words[0]):
+        return [normalise(word) for word in words[1:]]
+    if len(words) == 1 and not delimiters:
+        return [normalise(words[0])]
+    found = [name if (name := normalise(word)) and "." in name else None for word in words]
+    if all(found):
+        return found
+    is_sentence = not delimiters and len(words) > 3  # That happens to mention a name.
+    return [] if is_sentence else [next(filter(None, found), None)]
 
 
 def _open(path: Path) -> TextIO:

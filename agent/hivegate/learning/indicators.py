@@ -5,7 +5,6 @@ well-known domain: the address is then shared with a popular service.
 """
 
 import ipaddress
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,26 +12,21 @@ from pathlib import Path
 import numpy as np
 
 from hivegate.errors import InputError
+from hivegate.learning.indicator_lists import Network, read_entries
 from hivegate.learning.samples import Samples, address_of, join
 from hivegate.learning.selection import Scope
-from hivegate.name_lists import read_names, text_lines
 from hivegate.state import labels, recent, retention
 from hivegate.state.database import Database
+from hivegate.text import plural
 from hivegate_models.domains import split
 from hivegate_models.known_domains import KnownDomains
 
-MAX_ENTRIES = 500_000
 _WIDEST_PREFIX = {4: 20, 6: 48}
 _ROWS_PER_LABEL = 200
-_ADDRESS = re.compile(
-    r"(?<![\w.:])(\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7})(/\d{1,3})?(?![\w.])", re.I
-)
 _RESOLVERS = {"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "208.67.222.222", "208.67.220.220"}
 _DOCUMENTATION = [
     ipaddress.ip_network(text) for text in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
 ]
-
-_Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Indicators:
@@ -43,19 +37,17 @@ class Indicators:
         self._shared: set[bytes] = set()
         self.refused: list[str] = []
         """Entries that are private, reserved, shared or too wide."""
-        for count, line in enumerate(read_names(text_lines(path))):
-            if count >= MAX_ENTRIES:
-                raise InputError(f"{path} has over {MAX_ENTRIES:,} entries; shorten it")
-            names = [name for name in line.names if "." in name]
-            text = line.text.partition("#")[0].replace("[.]", ".")
-            address = next(filter(None, map(_network, _ADDRESS.finditer(text))), None)
-            if address and not (names and (address[0].is_unspecified or address[0].is_loopback)):  # Not a hosts file.
-                self._add_network(address)
-            else:
-                for name in names:
-                    self._add_domain(name.encode())
+        self.unread: list[int] = []
+        """The numbers of the lines that hold no entry."""
+        for entry in read_entries(path):
+            for network in entry.networks:
+                self._add_network(network)
+            for domain in entry.domains:
+                self._add_domain(domain.encode())
+            if not (entry.networks or entry.domains):
+                self.unread.append(entry.number)
 
-    def _add_network(self, network: _Network) -> None:
+    def _add_network(self, network: Network) -> None:
         public = network.is_global or any(
             network.overlaps(each) for each in _DOCUMENTATION if each.version == network.version
         )
@@ -98,13 +90,6 @@ class Indicators:
         )
 
 
-def _network(match: re.Match[str]) -> _Network | None:
-    try:
-        return ipaddress.ip_network(match[0], strict=False)
-    except ValueError:
-        return None
-
-
 def harvest(database: Database, paths: Sequence[Path], known: KnownDomains) -> list[str]:
     """A peer is labelled once for each device that contacted it. The label goes when its entry does.
 
@@ -119,6 +104,8 @@ def harvest(database: Database, paths: Sequence[Path], known: KnownDomains) -> l
             continue
         if refused := indicators.refused:
             notes.append(f"{path}: ignored {len(refused):,} private, shared or very wide entries, such as {refused[0]}")
+        if unread := indicators.unread:
+            notes.append(f"{path}: no address or domain on {plural(len(unread), 'line')}, such as line {unread[0]:,}")
         notes += _label(database, indicators, _prefix(path), _hits(database, indicators))
     return notes
 

@@ -17,6 +17,10 @@ LISTS = {
     "ranked": "1,example.com\n2,bücher.de\n,\n3,qxzjvkwpfhtrmbgd.net\n",
     "headed": 'Source;Domain;Score\nfeed.org;example.com;0,5\nfeed.org;"bücher.de";1.5\nx;qxzjvkwpfhtrmbgd.net;2\n',
     "tabs": "rank\tname\n1\texample.com\n2\tbücher.de\n3\tqxzjvkwpfhtrmbgd.net\n",
+    "indicators": "Source,IOC\nfeed.org #1,example.com\nfeed.org,bücher.de # b\n,qxzjvkwpfhtrmbgd.net\n",
+    "commented": '# id,by,url\n"1", "a.org", "example.com"\n2,a.org,bücher.de\n3,a.org,qxzjvkwpfhtrmbgd.net\n',
+    "vague": "name,c2\nqakbot,example.com\nmirai,bücher.de\nzeus,qxzjvkwpfhtrmbgd.net\n",
+    "errors": "# domains, ranked\n#N/A,example.com\n2,bücher.de\n#DIV/0!,qxzjvkwpfhtrmbgd.net\n",
     "hosts": "0.0.0.0 example.com bücher.de\n::1\tqxzjvkwpfhtrmbgd.net # ad\n",
     "urls": "https://user@Example.com:8443/a?b=1,c.d#e\nbücher.de/x\nhxxp://qxzjvkwpfhtrmbgd.net\n",
     "filters": "! title\n||example.com^\n||bücher.de^\n||qxzjvkwpfhtrmbgd.net^\n",
@@ -28,6 +32,10 @@ def test_lists_as_people_keep_them(form):
     lines = list(read_names(LISTS[form].splitlines(keepends=True)))
     assert [name for line in lines for name in line.names] == NAMES
     assert all(line.names for line in lines)
+
+
+def test_a_title_above_a_table_is_no_name():
+    assert [line.names for line in read_names(["Values,,", "rank,domain,score", "1,a.com,2"])] == [[], ["a.com"]]
 
 
 def test_random_text_gives_only_names():

@@ -116,6 +116,13 @@ def test_an_address_of_a_popular_service_is_no_label_even_where_its_look_up_was_
     assert not listed(gateway, traffic.POPULAR)
 
 
+@pytest.mark.parametrize("download", ["", "<html>\n<h1>502 Bad Gateway</h1>\n</html>"])
+def test_a_failed_download_keeps_the_labels_and_a_list_emptied_on_purpose_does_not(gateway, caplog, download):
+    assert listed(gateway, CONTROLLER, "203.0.113.666") == listed(gateway, download) == [CONTROLLER]
+    assert "on 1 line, such as line 2" in caplog.text and "holds no address or domain" in caplog.text
+    assert not listed(gateway, "# Nothing at present")
+
+
 def test_an_undone_label_is_not_made_again(gateway):
     listed(gateway, CONTROLLER)
     gateway.do("label", "--undo", gateway.labels("indicator")[0].number)
