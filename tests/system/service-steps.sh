@@ -182,6 +182,30 @@ sleep 1
 [ "$(main_pid hivegate-fleet)" = "$pid" ]
 [ -z "$(find /var/lib/hivegate-fleet ! -user hivegate-fleet)" ]
 
+step "The learner's unit teaches the fleet a lesson, and adopts the result"
+read -r camera server < <(as_pi .venv/bin/python -c '
+from pathlib import Path
+from hivegate_trainer.traffic.shop import shop
+scene, camera, server = shop(0)
+Path("/tmp/shop.pcap").write_bytes(scene.pcap())
+print(camera, server)')
+with_sudo hivegate label --capture /tmp/shop.pcap --host "$camera" --peer "$server" c2
+is_taught() { hivegate fleet status | grep 'flow: adopted as model .* taught by shop' || { sleep 1; false; }; }
+eventually is_taught
+serial=$(hivegate fleet status --json | python3 -c 'import json, sys; print(json.load(sys.stdin)["models"]["flow"])')
+is_adopted() { journalctl -u hivegate-learner -o cat | grep -x "Now running the fleet's flow model $serial"; }
+eventually is_adopted
+grep hivegate-learner.service "/proc/$(pgrep -f hivegate.fleet.worker)/cgroup"
+not grep -E 'Traceback|Refused|ended early' <(journalctl -u hivegate-learner -o cat)
+
+step "Sizes in MB: each process now and at its peak, and each folder"
+for each in $(pgrep -u hivegate,hivegate-fleet); do
+    awk '/^VmRSS/ {now = $2} /^VmHWM/ {peak = $2} END {printf "%4d %4d ", now / 1024, peak / 1024}' "/proc/$each/status"
+    ps -o args= -p "$each" | cut -d' ' -f3-5
+done
+du -sm /opt/hivegate /var/cache/hivegate /var/lib/hivegate*
+with_sudo hivegate models | grep 'running .*fleet'
+
 step "Reload"
 pid=$(property MainPID)
 sed -i 's|^  # file: /var/log|  file: /var/log|' $config
