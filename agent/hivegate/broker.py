@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from hivegate.errors import InputError
+from hivegate.web_address import joined
 
 _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
 
@@ -37,12 +38,15 @@ class Broker(NamedTuple):
             "and percent-encode any / ? # in the password"
         )
 
+    def is_same(self, other: "Broker") -> bool:
+        """Whatever the logins. One broker's login is never sent to another."""
+        return (self.host, self.port, self.tls) == (other.host, other.port, other.tls)
+
     @property
     def url(self) -> str:
         """With the login."""
         login = ":".join(quote(part, safe="") for part in (self.user, self.password) if part)
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"mqtt{'s' * self.tls}://{login}{'@' * bool(login)}{host}:{self.port}"
+        return f"mqtt{'s' * self.tls}://{login}{'@' * bool(login)}{joined(self.host, self.port)}"
 
     def __repr__(self) -> str:
         return f"{self.host}:{self.port}"

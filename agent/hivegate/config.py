@@ -101,7 +101,7 @@ class Mqtt(_Section):
         if not (url := url or self.url):
             return None
         broker = Broker.parse(url)
-        if self.url and Broker.parse(self.url)[:3] != broker[:3]:
+        if self.url and not Broker.parse(self.url).is_same(broker):
             return broker
         if (self.ca_file or self.cert_file) and not broker.tls:
             raise InputError("mqtt has certificates, but its URL would not use them; begin the URL with mqtts://")

@@ -50,7 +50,7 @@ class _Clerk:
     def __init__(self, database: Database, settings: Blocking, enforcer: Connection) -> None:
         self._database, self._settings, self._enforcer = database, settings, enforcer
         self._brokers = BrokerAddresses()
-        self._read_up_to = int(database.value("SELECT max(number) FROM alerts"))
+        self._read_up_to = alerts.newest(database)
 
     def read_alerts(self) -> bool:
         """Returns whether any new one calls for a block."""

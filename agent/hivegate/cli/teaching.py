@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from hivegate.cli.options import ConfigFile, Json, State
-from hivegate.incidents.kinds import FLOW_CLASSES
+from hivegate.incidents.kinds import FLOW_CLASSES, NAME_KINDS
 
 app = typer.Typer()
 models = typer.Typer()
 app.add_typer(models, name="models")
-_KINDS = (*FLOW_CLASSES, "dga", "dns_tunnel", "attack")
+_KINDS = (*FLOW_CLASSES, *NAME_KINDS, "attack")
 
 
 def labelled_kind(words: list[str] | None) -> tuple[list[str], str]:

@@ -17,7 +17,7 @@ from hivegate.broker import Broker
 from hivegate.commands.context import fleet_folder, settings
 from hivegate.commands.fleet_status import round_line, round_record
 from hivegate.config import Config, Fleet
-from hivegate.daemon.notify import Watchdog, notify
+from hivegate.daemon.notify import Watchdog, notify, notify_reloading
 from hivegate.errors import InputError
 from hivegate.fleet.coordinator import Coordinator
 from hivegate.fleet.founding import broker_for
@@ -146,7 +146,7 @@ class _Server:
 
     def _reload(self, read_settings: Callable[[], Config]) -> None:
         self._reloading = False
-        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        notify_reloading()
         try:
             self._coordinator.configure(read_settings())
             link, self._link, self._sessions = self._link, self._new_link().start(), 0

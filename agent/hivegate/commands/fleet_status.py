@@ -4,19 +4,20 @@ import json
 import logging
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hivegate.commands.alerts import show_alerts
 from hivegate.commands.context import fleet_folder
 from hivegate.fleet.messages import NETWORKS
 from hivegate.fleet.store import alerts as stored
 from hivegate.fleet.store import gateways, models, rounds
 from hivegate.fleet.store.database import FleetDatabase, opened_fleet
+from hivegate.incidents.alerts import Alert
 from hivegate.outlets.columns import print_columns
-from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.text import minute_at, moment_s, plural, span, timestamp_at
 
-_FOLLOW_PERIOD_S = 0.25
 _log = logging.getLogger(__name__)
 
 
@@ -121,23 +122,17 @@ def alerts(
     last: int | None,
     follow: bool,
 ) -> None:
-    output, since_s = JsonLines() if as_json else Table(with_ids=True), moment_s(since) if since else None
-    seen = shown = 0
+    since_s = moment_s(since) if since else None
     with opened_fleet(fleet_folder(state, config)) as database:
         if gateway and not database.value("SELECT 1 FROM gateways WHERE name = ?", gateway):
             gateways.require(database, gateway)
-        while True:
-            newest = int(database.value("SELECT max(number) FROM alerts"))
-            for number, alert in stored.matching(
-                database, gateway=gateway, kind=kind, since_s=since_s, after=seen, last=last
-            ):
+
+        def matching(after: int, last: int | None) -> Iterator[tuple[int, Alert]]:
+            found = stored.matching(database, gateway=gateway, kind=kind, since_s=since_s, after=after, last=last)
+            for number, alert in found:
                 if not as_json:
                     alert["hivegate"]["summary"] = "{gateway}: {summary}".format_map(alert["hivegate"])
-                output.send(alert)
-                shown = number
-            if not follow:
-                break
-            seen, last = max(newest, shown), None
-            time.sleep(_FOLLOW_PERIOD_S)
-    if not shown:
-        _log.info("No stored alert matches" if gateway or kind or since else "No alerts are stored")
+                yield number, alert
+
+        filtered = bool(gateway or kind or since)
+        show_alerts(database, matching, as_json=as_json, last=last, follow=follow, filtered=filtered)

@@ -18,7 +18,7 @@ from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.config import Config
 from hivegate.daemon.courier import Courier, Unsaved
 from hivegate.daemon.health import Vitals
-from hivegate.daemon.notify import notify
+from hivegate.daemon.notify import notify, notify_reloading
 from hivegate.daemon.outlets import Outlets
 from hivegate.errors import InputError
 from hivegate.incidents.alerts import Alert, is_alert
@@ -260,7 +260,7 @@ class Keeper:
         return [{"code": "blocking", "message": "Blocking is enabled, but no blocker runs", "remedy": remedy}]
 
     def _reload(self) -> None:
-        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        notify_reloading()
         try:
             config = self._settings()
             replaced = self._outlets.apply(config, self._url)

@@ -12,6 +12,11 @@ def notify(*assignments: str) -> None:
             manager.sendto("\n".join(assignments).encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
+def notify_reloading() -> None:
+    """systemd then waits for READY=1."""
+    notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+
 class Watchdog:
     """`pulse` is called as readings come out of the pipeline, which they do on a quiet link too."""
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hivegate.fleet.envelope import CHUNK_ROOM
 from hivegate.fleet.messages import Alerts
 from hivegate.fleet.post import Post
+from hivegate.state.alerts import newest
 from hivegate.state.database import Database
 
 PLACE_FACT = "fleet alerts"
@@ -21,7 +22,7 @@ class _Batch(NamedTuple):
 
 
 def skip_stored(database: Database) -> None:
-    if (last := int(database.value("SELECT max(number) FROM alerts"))) > int(database.fact(PLACE_FACT) or 0):
+    if (last := newest(database)) > int(database.fact(PLACE_FACT) or 0):
         database.set_fact(PLACE_FACT, str(last))
 
 

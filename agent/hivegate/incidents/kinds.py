@@ -35,3 +35,5 @@ FLAGGED = KINDS["anomaly"]._replace(signature_id=1900011, signature="Flagged by 
 
 FLOW_CLASSES = ("benign", "scan", "flood", "bruteforce", "c2", "exfiltration")
 """The outputs of the flow network. The last two are there for sites to teach."""
+NAME_KINDS = ("dga", "dns_tunnel")
+"""The kinds that the name network finds."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate.errors import InputError
+from hivegate.incidents.kinds import NAME_KINDS
 from hivegate.learning.samples import Samples, address_key, address_of
 from hivegate.text import printable, unix_s
 from hivegate_models.domains import split
@@ -15,7 +16,6 @@ from hivegate_models.known_domains import KnownDomains
 if TYPE_CHECKING:
     from hivegate.incidents.alerts import Alert
 
-NAME_KINDS = ("dga", "dns_tunnel")
 _HOUSEKEEPING_PORTS = (53, 67, 68, 123, 137, 138, 546, 547, 1900, 5353, 5355)
 _ARP = 256
 

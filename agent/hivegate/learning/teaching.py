@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hivegate.errors import InputError
-from hivegate.incidents.kinds import FLOW_CLASSES
+from hivegate.incidents.kinds import FLOW_CLASSES, NAME_KINDS
 from hivegate.learning import selection
 from hivegate.learning.samples import Samples, address_of
 from hivegate.learning.selection import Scope
@@ -44,7 +44,7 @@ def label_alert(database: Database, name: str, kind: str, *, with_rule: bool, ma
 def taught_kind(found: str, kind: str) -> str:
     """The class that calling an alert of one kind by another teaches."""
     kind = {"anomaly": "c2"}.get(found, found) if kind == "attack" else kind
-    teachable = kind in (*FLOW_CLASSES, *selection.NAME_KINDS) and found != "test"
+    teachable = kind in (*FLOW_CLASSES, *NAME_KINDS) and found != "test"
     if not teachable or (kind != "benign" and selection.network_of(kind) != selection.network_of(found)):
         raise InputError(f"a {found} alert cannot teach {kind}; label the device's traffic with --device instead")
     return kind
@@ -91,9 +91,9 @@ def choose(found: dict[str, Samples], kind: str, scope: Scope, otherwise: str) -
     chosen = [
         samples for network, samples in found.items() if kind == "benign" or network == selection.network_of(kind)
     ]
-    if kind != "benign" and chosen and (not scope.peer or kind in selection.NAME_KINDS):
+    if kind != "benign" and chosen and (not scope.peer or kind in NAME_KINDS):
         chosen = [selection.suspicious(chosen[0], kind, KnownDomains(Bundle.load(shipped("names"))))]
-        if chosen[0].size and kind not in ("scan", *selection.NAME_KINDS):
+        if chosen[0].size and kind not in ("scan", *NAME_KINDS):
             src, dst = (address_of(key) for key in chosen[0].about[["src", "dst"]][0].item())
             _log.info(
                 "Took only the traffic between %s and %s. If that is not the attack, undo it and give --peer", src, dst

@@ -3,8 +3,9 @@
 import json
 from importlib.metadata import version
 
-EVENT_TYPES = ("scan", "flood", "bruteforce", "c2", "exfiltration", "dga", "dns_tunnel", "anomaly", "routing", "test")
-HEALTHS = ("ok", "starting", "blind", "dropping", "degraded")
+from hivegate.incidents.kinds import KINDS
+from hivegate.state.status import HEALTHS
+
 _MAX_STATE_CHARACTERS = 255
 
 # Home Assistant ignores an empty result, so the closing of an incident fires no event.
@@ -45,7 +46,7 @@ def discovery(gateway: str, prefix: str) -> tuple[str, str]:
         "name": "Alert",
         "icon": "mdi:shield-alert",
         "state_topic": f"{base}/alerts/+",
-        "event_types": EVENT_TYPES,
+        "event_types": list(KINDS),
         "value_template": _EVENT,
     }
     payload = {

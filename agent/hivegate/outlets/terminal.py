@@ -10,8 +10,9 @@ import typer
 
 from hivegate.incidents.alerts import Alert, is_alert
 from hivegate.outlets.progress import clear_line
+from hivegate.text import SEVERITIES
 
-_SEVERITIES = {1: ("high", "red"), 2: ("medium", "yellow"), 3: ("low", "cyan"), 4: ("info", "blue")}
+_LEVELS = dict(enumerate(zip(SEVERITIES, ("red", "yellow", "cyan", "blue"), strict=True), 1))
 _LAYOUT = "{:<19}  {:<8}  {:<10}  "
 _NARROWEST_SENTENCE = 36
 
@@ -46,7 +47,7 @@ class Table:
 
     def send(self, event: Alert) -> None:
         details = event["hivegate"]
-        level, colour = _SEVERITIES[event["alert"]["severity"]]
+        level, colour = _LEVELS[event["alert"]["severity"]]
         sentence = details["summary"]
         if details["status"] == "closed":
             if self._told.pop(details["incident"], None) == sentence:

@@ -56,7 +56,7 @@ def install(
 
         # Under the same name, another address may well be the same broker, where the topics are now in use.
         if former and (login := settings.login) and former.gateway != settings.gateway:
-            (former._replace(broker=login) if former.broker[:3] == login[:3] else former).end()
+            (former._replace(broker=login) if former.broker.is_same(login) else former).end()
         remove(*outdated, *(path for path in layout.RELEASES.iterdir() if not path.samefile(new)))
         remove(GATEWAY.state / fallback.COPY)
     print(logins, end="")

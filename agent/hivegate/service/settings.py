@@ -97,11 +97,10 @@ def _mqtt(mqtt: Mqtt, url: str | None, password_file: Path | None) -> Mqtt:
         if given.password and password_file:
             raise InputError("there is a password in the URL and a --password-file; give one")
         known = Broker.parse(mqtt.url) if mqtt.url else given
-        if known[:3] != given[:3]:  # One broker's login is never sent to another.
+        if not known.is_same(given):
             known = given
             mqtt = mqtt.model_copy(update={"username": None, "password_file": None})
-        host = f"[{given.host}]" if ":" in given.host else given.host
-        bare = f"{'mqtts' if given.tls else 'mqtt'}://{host}:{given.port}"
+        bare = Broker(given.host, given.port, given.tls).url
         mqtt = mqtt.model_copy(update={"url": bare, "username": given.user or known.user or mqtt.username})
     if password_file:
         if not mqtt.url:

@@ -1,7 +1,7 @@
 """Stored alerts, closings included, and the outbox."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from hivegate.errors import InputError
@@ -24,7 +24,7 @@ class Filter(NamedTuple):
 
 INCIDENT = "json_extract(record, '$.hivegate.incident')"
 _MATCHING = """
-    FROM alerts WHERE number > :after AND (:closings OR status != 'closed') AND (:kind IS NULL OR kind = :kind)
+    (:closings OR status != 'closed') AND (:kind IS NULL OR kind = :kind)
     AND (:mac IS NULL OR mac = :mac) AND (:address IS NULL OR :address IN (src_ip, dest_ip))
     AND (:since_s IS NULL OR time_s >= :since_s) AND (:severity IS NULL OR severity <= :severity)
 """
@@ -56,18 +56,25 @@ def matching(
     database: Database, wanted: Filter, *, after: int = 0, last: int | None = None, closings: bool = False
 ) -> Iterator[tuple[int, "Alert"]]:
     """Events with their numbers, in the order in which they were stored: all after a number, or only the last few."""
-    parameters = wanted._asdict() | {"after": after, "closings": closings, "last": last}
-    if last:
-        row = database.sql.execute(
-            f"SELECT number {_MATCHING} ORDER BY number DESC LIMIT 1 OFFSET :last", parameters
-        ).fetchone()
-        parameters["after"] = row[0] if row else after
-    # In pages, so that a reader whose output is paused does not keep the write-ahead log from being reused.
-    while rows := database.sql.execute(
-        f"SELECT number, record {_MATCHING} ORDER BY number LIMIT 500", parameters
-    ).fetchall():
+    return in_pages(database, _MATCHING, wanted._asdict() | {"closings": closings}, after, last)
+
+
+def in_pages(
+    database: Database, condition: str, values: Mapping[str, object], after: int, last: int | None
+) -> Iterator[tuple[int, "Alert"]]:
+    """A few at a time, so that a reader whose output is paused does not keep the write-ahead log from being reused."""
+    chosen, values = f"FROM alerts WHERE number > :after AND {condition}", {**values, "after": after, "last": last}
+    before_the_last = f"SELECT number {chosen} ORDER BY number DESC LIMIT 1 OFFSET :last"
+    if last and (row := database.sql.execute(before_the_last, values).fetchone()):
+        values["after"] = row[0]
+    while rows := database.sql.execute(f"SELECT number, record {chosen} ORDER BY number LIMIT 500", values).fetchall():
         yield from ((number, json.loads(record)) for number, record in rows)
-        parameters["after"] = rows[-1][0]
+        values["after"] = rows[-1][0]
+
+
+def newest(database: Database) -> int:
+    """The number of the last event, or 0."""
+    return int(database.value("SELECT max(number) FROM alerts"))
 
 
 def undelivered(database: Database, after: int, count: int) -> list[tuple[int, "Alert"]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from hivegate.incidents.kinds import NAME_KINDS
 from hivegate.state.activity import Hour
 from hivegate.state.contacts import MAX_PER_DEVICE, Contact
 from hivegate.text import span, unix_s
@@ -11,7 +12,6 @@ from hivegate.web.words import number, severity, size
 if TYPE_CHECKING:
     from hivegate.incidents.alerts import Alert
 
-_NAME_KINDS = ("dga", "dns_tunnel")
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "scans": ("Scans", number),
     "sources": ("Sources", number),
@@ -119,7 +119,7 @@ def comparisons(alert: "Alert", hours: Sequence[Hour], usual: Sequence[Contact])
     details, counts = alert["hivegate"], _counts(alert)
     since_s, until_s = unix_s(details["started"]) - 3600, unix_s(alert["timestamp"])
     clean = [hour for hour in hours if not since_s < hour.start_s <= until_s]
-    hours = clean or ([] if details["kind"] in _NAME_KINDS else hours)
+    hours = clean or ([] if details["kind"] in NAME_KINDS else hours)
     spreads = {"hosts": len({each.peer for each in usual}), "ports": len({each.port for each in usual})}
     found = []
     for key in (key for key in _TELLING.get(details["kind"], ("flows", "bytes")) if counts.get(key, 0) > 1):

@@ -13,6 +13,8 @@ from hivegate.fleet.envelope import digest
 from hivegate.fleet.messages import plain
 from hivegate.fleet.store.database import FleetDatabase
 from hivegate.incidents.alerts import Alert, Facts, Status
+from hivegate.incidents.kinds import NAME_KINDS
+from hivegate.state.alerts import in_pages
 
 MAX_ALERTS = 200_000
 MAX_ALERTS_EACH = 10_000
@@ -82,7 +84,7 @@ def _shared_by_sites(event: _Event) -> str:
     details = event.hivegate
     if details.origin == "outside":
         return f"from {event.src_ip}" if details.evidence.get("sources", 1) == 1 else "from outside"
-    if details.kind in ("dga", "dns_tunnel"):
+    if details.kind in NAME_KINDS:
         return f"under {details.evidence['zone']}" if "zone" in details.evidence else "from inside"
     if details.kind in ("scan", "bruteforce"):
         return (
@@ -158,20 +160,11 @@ def matching(
     last: int | None,
 ) -> Iterator[tuple[int, Alert]]:
     """Alerts with their numbers, as they came, closings left out: all after a number, or only the last few."""
-    where = """
-        FROM alerts WHERE number > :after AND status != 'closed' AND (:gateway IS NULL OR gateway = :gateway)
-        AND (:kind IS NULL OR kind = :kind) AND (:since_s IS NULL OR time_s >= :since_s)
+    condition = """
+        status != 'closed' AND (:gateway IS NULL OR gateway = :gateway) AND (:kind IS NULL OR kind = :kind)
+        AND (:since_s IS NULL OR time_s >= :since_s)
     """
-    values = {"gateway": gateway, "kind": kind, "since_s": since_s, "after": after, "last": last}
-    if last and (
-        row := database.sql.execute(
-            f"SELECT number {where} ORDER BY number DESC LIMIT 1 OFFSET :last", values
-        ).fetchone()
-    ):
-        values["after"] = row[0]
-    while rows := database.sql.execute(f"SELECT number, record {where} ORDER BY number LIMIT 500", values).fetchall():
-        yield from ((number, json.loads(record)) for number, record in rows)
-        values["after"] = rows[-1][0]
+    return in_pages(database, condition, {"gateway": gateway, "kind": kind, "since_s": since_s}, after, last)
 
 
 def find(database: FleetDatabase, name: str, gateway: str | None, *, any_site: bool) -> tuple[str, str, str]:
