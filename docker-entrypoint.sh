@@ -1,0 +1,7 @@
+#!/bin/sh
+# The image's entry point. Commands that capture get CAP_NET_RAW if the container has it; the others never do.
+with_net_raw="/opt/hivegate/setpriv --inh-caps +net_raw --ambient-caps +net_raw"
+case $1 in
+run | doctor) if $with_net_raw true 2>/dev/null; then exec $with_net_raw hivegate "$@"; fi ;;
+esac
+exec hivegate "$@"
