@@ -21,6 +21,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from hivegate_models import SHIPPED
 from hivegate_models.columns import Column
 from hivegate_models.errors import ModelError
 from hivegate_models.manifest import Manifest, NewerFormatError, dump_manifest, parse_manifest
@@ -36,7 +37,7 @@ Arrays = dict[str, NDArray[Any]]
 
 def shipped(network: str) -> Path:
     """The folder of the bundle that comes with the package."""
-    return Path(__file__).parent / "shipped" / network
+    return SHIPPED / network
 
 
 @dataclass(frozen=True, kw_only=True)

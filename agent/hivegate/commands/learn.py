@@ -30,7 +30,7 @@ def learn(*, state: Path | None, config: Path | None, as_json: bool) -> None:
         occasion = schedule.occasion(database)
         harvest(database, chosen)
         outcomes = [learn_network(database, network, chosen.runtime) for network in NETWORKS]
-        schedule.note_round(database, occasion)
+        schedule.note_learned(database, occasion)
         sync_with_sensor(database)
     for outcome in outcomes:
         rows = f" {outcome.rows:,} rows;" if outcome.rows else ""

@@ -64,6 +64,6 @@ def import_model(folder: Path, *, state: Path | None, config: Path | None) -> No
 
 def roll_back(model: str | None, *, state: Path | None, config: Path | None) -> None:
     with opened(state_folder(state, config)) as database, database.changing_models():
-        running = models.go_back(database, model)
+        running = models.roll_back(database, model)
         sync_with_sensor(database)
     _log.info("Now running %s. It stays until a label is made or undone; undo the one that was wrong", running)

@@ -14,20 +14,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import hivegate_models
 from hivegate.config import Config
 from hivegate.errors import InputError
 from hivegate.fleet.enrolment import membership_of
 from hivegate.host import capabilities
 from hivegate.state.database import Database, opened
-from hivegate.state.marks import marks
+from hivegate.state.fingerprint import labels_fingerprint
+from hivegate_models import SHIPPED
 
 TICK_S = 10
 RESTART_S = 60
+_RETRY_S = 3600
 _JOIN_PERIOD_S = 2
 _LEARNED, _LEARNED_AT = "learned", "learned_s"
 _PR_SET_PDEATHSIG = 1
-_SHIPPED = Path(hivegate_models.__file__).with_name("shipped")  # Asking `bundle` would load NumPy here.
 _log = logging.getLogger(__name__)
 
 
@@ -50,12 +50,12 @@ def step_back() -> None:
 
 def occasion(database: Database) -> str:
     """Changes with the explicit labels, and with the models that learning starts from."""
-    shipped = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_SHIPPED.glob("*/manifest.json"))))
+    shipped = zlib.crc32(b"".join(path.read_bytes() for path in sorted(SHIPPED.glob("*/manifest.json"))))
     imported = database.value("SELECT max(number) FROM models WHERE origin = 'imported'")
-    return f"{marks(database)} {shipped} {imported}"
+    return f"{labels_fingerprint(database)} {shipped} {imported}"
 
 
-def note_round(database: Database, occasion_before: str) -> None:
+def note_learned(database: Database, occasion_before: str) -> None:
     with database.writing():
         database.set_fact(_LEARNED, occasion_before)
         database.set_fact(_LEARNED_AT, f"{time.time():.0f}")
@@ -66,41 +66,59 @@ def keep_learning(
 ) -> None:
     """Learn soon after an operator's label, an import or an upgrade, and otherwise on the schedule.
 
-    A round holds `turn`, which the fleet's worker needs too.
+    `learn` is a command, so that its memory is given back. It holds `turn`, which the fleet's worker needs too.
     """
-    config, started_s, tried_s, tried, told = settings(), time.time(), float("-inf"), None, set[str]()
+    config, timetable, told = settings(), _Timetable(database), set[str]()
     while not stopped.wait(TICK_S):
         with suppress(InputError):  # The sensor reports it.
             config = settings()
         try:
             if config.learning.suricata_eve:
-                from hivegate.learning.harvest import follow_suricata
-
-                notes = set(follow_suricata(database, config))
-                for note in notes - told:
-                    _log.warning("%s", note)
-                told = notes
-            now = occasion(database)
-            taught = database.value("SELECT count(*) FROM labels") + database.value("SELECT count(*) FROM models")
-            news = taught and now not in (database.fact(_LEARNED), tried)
-            due = (
-                abs(time.time() - float(database.fact(_LEARNED_AT) or started_s)) >= config.learning.every_hours * 3600
-            )
+                told = _follow_suricata(database, config, told)
+            due = config.learning.enabled and timetable.take_if_due(config.learning.every_hours * 3600)
         except sqlite3.Error as error:
             _log.warning("%s", database.explain(error))
             stopped.wait(10 * RESTART_S)
             continue
-        if config.learning.enabled and (news or (due and time.monotonic() - tried_s >= 3600)):
-            tried_s, tried = time.monotonic(), now
-            with (
-                turn,
-                subprocess.Popen(learn, stdin=subprocess.DEVNULL, stdout=sys.stderr) as round_,
-            ):  # So its memory is given back.
-                while round_.poll() is None:
-                    if stopped.wait(0.5):
-                        round_.terminate()
-            if round_.returncode and not stopped.is_set():
-                _log.warning("A round of learning ended with status %d; it is tried again when due", round_.returncode)
+        if due:
+            with turn:
+                _run_until_stopped(learn, stopped)
+
+
+class _Timetable:
+    """`hivegate learn` records its own success. A failure is not repeated for the same news, nor within an hour."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._started_s = database, time.time()
+        self._tried, self._tried_s = "", float("-inf")
+
+    def take_if_due(self, period_s: float) -> bool:
+        database, now = self._database, occasion(self._database)
+        taught = database.value("SELECT count(*) FROM labels") + database.value("SELECT count(*) FROM models")
+        news = bool(taught) and now not in (database.fact(_LEARNED), self._tried)
+        overdue = abs(time.time() - float(database.fact(_LEARNED_AT) or self._started_s)) >= period_s
+        if due := news or (overdue and time.monotonic() - self._tried_s >= _RETRY_S):
+            self._tried, self._tried_s = now, time.monotonic()
+        return due
+
+
+def _follow_suricata(database: Database, config: Config, told: set[str]) -> set[str]:
+    """Logs only the notes that are not among those `told` the last time, and returns them all."""
+    from hivegate.learning.harvest import follow_suricata
+
+    notes = set(follow_suricata(database, config))
+    for note in notes - told:
+        _log.warning("%s", note)
+    return notes
+
+
+def _run_until_stopped(learn: list[str], stopped: threading.Event) -> None:
+    with subprocess.Popen(learn, stdin=subprocess.DEVNULL, stdout=sys.stderr) as process:
+        while process.poll() is None:
+            if stopped.wait(0.5):
+                process.terminate()
+    if process.returncode and not stopped.is_set():
+        _log.warning("A round of learning ended with status %d; it is tried again when due", process.returncode)
 
 
 def keep_in_fleet(state: Path, settings: Callable[[], Config], stopped: threading.Event, turn: threading.Lock) -> None:

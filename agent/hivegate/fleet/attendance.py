@@ -21,6 +21,7 @@ from hivegate.host.locks import claim
 from hivegate.state.database import Database
 
 _TICK_S, _SETTINGS_PERIOD_S, _DISK_PAUSE_S = 1.0, 10, 30
+_LEAST_PAUSE_S = 0.05
 _INBOX_BYTES = 32 << 20
 _log = logging.getLogger(__name__)
 
@@ -83,12 +84,8 @@ def _attend(
                 _log.warning("%s", database.explain(error))
                 stopped.wait(_DISK_PAUSE_S)
             if not link.waiting:
-                woken.wait(
-                    min(
-                        _TICK_S,
-                        max(post.due_s - time.monotonic(), 0.05) if not link.trouble and not post.revoked else _TICK_S,
-                    )
-                )
+                speaking = not (link.trouble or post.revoked)
+                woken.wait(min(max(post.due_s - time.monotonic(), _LEAST_PAUSE_S), _TICK_S) if speaking else _TICK_S)
         link.send_last(*post.goodbye())
 
 

@@ -113,10 +113,9 @@ class Conductor:
 
     def take(self, gateway: Presence, answer: Answer, data: bytes) -> None:
         track = self._tracks.get(answer.network)
-        if not (track and track.round and track.call) or (answer.round, answer.weights) != (
-            self.number,
-            track.call.weights,
-        ):
+        if not (track and track.round and track.call):
+            raise Refused("late or repeated")
+        if (answer.round, answer.weights) != (self.number, track.call.weights):
             raise Refused("late or repeated")
         if track.round.phase == "trial":
             taken = track.round.take_vote(

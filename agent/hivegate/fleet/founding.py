@@ -98,10 +98,8 @@ def start_from(database: FleetDatabase, bundle: Bundle) -> models.Version:
             raise ValueError("it was trained on a table, and gateways cannot teach it")
         reference = Reference(bundle.network)
         shipped = reference.shipped
-        if (bundle.columns, bundle.classes) != (
-            shipped.columns,
-            shipped.classes,
-        ) or not bundle.thresholds.keys() >= shipped.thresholds.keys():
+        alike = (bundle.columns, bundle.classes) == (shipped.columns, shipped.classes)
+        if not alike or shipped.thresholds.keys() - bundle.thresholds.keys():
             raise ValueError("it has other columns, classes or thresholds than the shipped one")
         marks = reference.marks(Model.unpack(bundle.network, weights := Model.of(bundle).pack()))
         if fault := reference.unfit(marks):

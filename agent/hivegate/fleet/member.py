@@ -50,7 +50,7 @@ class _Kept:
 @dataclass
 class _Track:
     kept: _Kept
-    marks: str = ""
+    fingerprint: str = ""
     """Changes with the labels that could be taught."""
     retry_s: float = 0.0
     surveyed: tuple[object, ...] = ()
@@ -72,15 +72,8 @@ class Member:
 
     def tick(self, now_s: float, *, connected: bool) -> None:
         self._now_s = now_s
-        if (job := self._job) and job.future.done():
-            self._job = None
-            job.on_failure(str(error)) if (error := job.future.exception()) else job.on_result(job.future.result())
-        for network, track in self._tracks.items():
-            query = "SELECT count(*), total(number) FROM labels WHERE network = ? AND rows AND confidence >= ?"
-            if (
-                marks := str(self._database.sql.execute(query, (network, SHARED_CONFIDENCE)).fetchone()[:])
-            ) != track.marks:
-                track.marks, track.retry_s, track.hopeless = marks, 0.0, set()
+        self._finish_job()
+        self._notice_labels()
         if not self._post.revoked:
             self._obey()
             for step in (self._adopt, self._survey, self._answer):
@@ -89,6 +82,21 @@ class Member:
         self._forwarder.tick(now_s, share=self.config.fleet.share_alerts)
         if connected:
             self._post.tick(self.report(), now_s)
+
+    def _finish_job(self) -> None:
+        if (job := self._job) and job.future.done():
+            self._job = None
+            if error := job.future.exception():
+                job.on_failure(str(error))
+            else:
+                job.on_result(job.future.result())
+
+    def _notice_labels(self) -> None:
+        query = "SELECT count(*), total(number) FROM labels WHERE network = ? AND rows AND confidence >= ?"
+        for network, track in self._tracks.items():
+            fingerprint = str(self._database.sql.execute(query, (network, SHARED_CONFIDENCE)).fetchone()[:])
+            if fingerprint != track.fingerprint:
+                track.fingerprint, track.retry_s, track.hopeless = fingerprint, 0.0, set()
 
     def _lanes(self) -> dict[str, Lane]:
         """Those that this release can take part in, and whose weights have come."""
@@ -104,6 +112,7 @@ class Member:
     def _start(
         self, on_result: Callable[[Any], None], on_failure: Callable[[str], None], method: str, *arguments: Any
     ) -> None:
+        """One job at a time. While another runs this does nothing, and a later tick asks again."""
         self._job = self._job or _Job(self._workshop.submit(method, *arguments), on_result, on_failure)
 
     def _obey(self) -> None:
@@ -156,7 +165,7 @@ class Member:
     def _occasion(self, network: str, lane: Lane) -> tuple[object, ...]:
         """What a survey depends on."""
         track = self._tracks[network]
-        return lane.weights, track.marks, self._withheld(network) | track.hopeless
+        return lane.weights, track.fingerprint, self._withheld(network) | track.hopeless
 
     def _has_labels(self, network: str, confidence: float) -> bool:
         query = "SELECT 1 FROM labels WHERE network = ? AND rows AND confidence >= ?"

@@ -5,13 +5,12 @@ A beat is the coordinator's count of all that it has said. It only rises, so an 
 
 import json
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-import hivegate_models
 from hivegate.fleet.envelope import Refused, digest
+from hivegate_models import SHIPPED
 from hivegate_trainer.federation.turns import Offer
 
 NETWORKS = ("flow", "names")
@@ -46,7 +45,7 @@ CheckedOffer = Annotated[Offer, AfterValidator(_checked_offer)]
 @cache
 def _manifest(network: str) -> bytes:
     """Of the shipped model. Loading its bundle would load NumPy."""
-    return (Path(hivegate_models.__file__).with_name("shipped") / network / "manifest.json").read_bytes()
+    return (SHIPPED / network / "manifest.json").read_bytes()
 
 
 def shipped_digest(network: str) -> str:

@@ -14,11 +14,13 @@ from hivegate.fleet.envelope import digest
 from hivegate.fleet.messages import Call, Order
 from hivegate.fleet.tasks import SHARED_CONFIDENCE, Adoption, Contribution, Sent, lesson_name
 from hivegate.host.files import write_private
-from hivegate.learning import lessons as buffer
 from hivegate.learning.attempts import attempt
-from hivegate.learning.courses import Course, FlowCourse, NameCourse, course_for
+from hivegate.learning.courses import course_for
+from hivegate.learning.courses.base import Course
+from hivegate.learning.courses.flow import FlowCourse
+from hivegate.learning.courses.names import NameCourse
 from hivegate.learning.learner import rebase
-from hivegate.learning.lessons import UNLEARNED, Lessons
+from hivegate.learning.lessons import UNLEARNED, Lessons, gather, usable
 from hivegate.learning.selection import ordinary
 from hivegate.state.database import Database
 from hivegate_models.bundle import Bundle, shipped
@@ -29,6 +31,7 @@ from hivegate_trainer.federation.packing import Model
 from hivegate_trainer.federation.rules import RULES, Rule
 from hivegate_trainer.federation.turns import Offer
 from hivegate_trainer.federation.vectors import flatten, unflatten
+from hivegate_trainer.grafts import Weights
 from hivegate_trainer.tuning import Steering
 
 _LABELS_PER_LESSON = 24
@@ -40,7 +43,10 @@ _SLIPPED = 0.05
 
 
 class Site:
-    """`withheld` are always the numbers of labels that are not to be taught."""
+    """`Member` calls its public methods by name, through `Worker`.
+
+    `withheld` are always the numbers of labels that are not to be taught.
+    """
 
     def __init__(self, database: Database, runtime: str, scratch: Path) -> None:
         self._database, self._runtime, self._scratch = database, runtime, scratch
@@ -59,32 +65,29 @@ class Site:
         self, course: Course, network: str, withheld: Collection[int]
     ) -> tuple[Lessons, NDArray[np.bool_]] | None:
         """With the rows whose labels are sure enough to be taught to others."""
-        chosen = [label for label in buffer.usable(self._database, network) if label.number not in withheld]
-        if (lessons := buffer.gather(self._database, chosen)) is None or not (
-            lessons := course.trusted(lessons)
-        ).samples.size:
+        chosen = [label for label in usable(self._database, network) if label.number not in withheld]
+        lessons = gather(self._database, chosen)
+        if lessons is None or not (lessons := course.trusted(lessons)).samples.size:
             return None
         sure = [label.number for label in chosen if label.confidence >= SHARED_CONFIDENCE]
         return lessons, np.isin(lessons.label_numbers, sure)
 
     def _offer(self, lessons: Lessons, missed: NDArray[Any]) -> tuple[Offer | None, NDArray[np.bool_]]:
         """Attacks first, then the operator's corrections, then the site's own. With the rows of those labels."""
-        benign, ordered = (
-            lessons.kinds == "benign",
-            np.isin(lessons.label_numbers, obeying.ordered_labels(self._database)),
-        )
+        benign = lessons.kinds == "benign"
+        ordered = np.isin(lessons.label_numbers, obeying.ordered_labels(self._database))
         for offer, rows in (
             (Offer("attack", ""), missed & ~benign),
             (Offer("benign", "", ordered=True), missed & ordered),
             (Offer("benign", ""), missed),
         ):
             if numbers := np.unique(lessons.label_numbers[rows])[:_LABELS_PER_LESSON].tolist():
-                return offer._replace(lesson=lesson_name(self._database, numbers)), np.isin(
-                    lessons.label_numbers, numbers
-                )
+                taught = np.isin(lessons.label_numbers, numbers)
+                return offer._replace(lesson=lesson_name(self._database, numbers)), taught
         return None, missed
 
     def survey(self, sent: Sent, withheld: Collection[int]) -> Offer | None:
+        """What the gateway could teach this model, if anything."""
         course = course_for(base := self._bundle(sent), self._runtime)
         if not (found := self._lessons(course, sent.network, withheld)):
             return None
@@ -127,9 +130,8 @@ class Site:
         """The update, and the model that it would make. There a graft ranks lower than as the gateway's own."""
         model = _model(sent)
         if sent.network == "names":
-            return packing.pack(
-                {name: array - model.trunk[name] for name, array in Model.of(tuned).trunk.items()}
-            ), tuned
+            change: Weights = {name: array - model.trunk[name] for name, array in Model.of(tuned).trunk.items()}
+            return packing.pack(change), tuned
         graft = {name: tuned.arrays(OWN_GRAFT)[name] for name in model.update_shapes(graft=True)}
         grafted = model._replace(grafts=(*model.grafts, graft))
         return packing.pack(graft), self._bundle(sent._replace(weights=grafted.pack()))
@@ -194,9 +196,7 @@ def _model(sent: Sent) -> Model:
     """Raises ValueError unless it fits this release's inputs and classes."""
     model, own_bundle = Model.unpack(sent.network, sent.weights), reference_for(sent.network).shipped
     own = Model.of(own_bundle).widths
-    if (model.widths[0], model.widths[-1]) != (
-        own[0],
-        own[-1],
-    ) or own_bundle.thresholds.keys() - sent.thresholds.keys():
+    fits = (model.widths[0], model.widths[-1]) == (own[0], own[-1])
+    if not fits or own_bundle.thresholds.keys() - sent.thresholds.keys():
         raise ValueError("it has other inputs, classes or thresholds than this release")
     return model

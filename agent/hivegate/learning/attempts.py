@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate.learning.courses import LOOSE_KINDS, Course
+from hivegate.learning.courses.base import LOOSE_KINDS, Course
 from hivegate.learning.lessons import Lessons
 from hivegate_models.bundle import Bundle
 
@@ -44,7 +44,7 @@ def attempt(
             if not course.worth_learning(lessons, wrong_before):
                 break
         elif objection := course.losses(candidate) or _objection(lessons, wrong_before, wrong):
-            course.rehearse_slips(candidate)
+            course.prepare_retry(candidate)
         else:
             errors = tuple(round(_error(lessons, each, _tested(lessons)), 4) for each in (wrong_before, wrong))
             return Attempt(candidate, None, errors, left_out)

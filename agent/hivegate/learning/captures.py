@@ -68,13 +68,11 @@ class Captured:
             for at in np.flatnonzero(between(*(address_bytes(batch.packets[end]).tolist() for end in ("src", "dst"))))
         ]
         parts = [chosen]
-        for place in np.random.default_rng(0).permutation(len(places))[
-            :_JOINS
-        ]:  # Even steps would fall in with a beat.
+        by_lot = np.random.default_rng(0).permutation(len(places))  # Even steps would fall in with a beat.
+        for place in by_lot[:_JOINS]:
             number, at = places[place]
             first, *rest = self._batches[number:]
-            if (
-                later := self._meter(Meter(), [first._replace(packets=first.packets[at:]), *rest]).get("flow")
-            ) is not None:
+            later = self._meter(Meter(), [first._replace(packets=first.packets[at:]), *rest]).get("flow")
+            if later is not None:
                 parts.append(later.where(between(later.about["src"].tolist(), later.about["dst"].tolist())))
         return (join(parts) or chosen).distinct()

@@ -19,7 +19,7 @@ def follow_suricata(database: Database, config: Config) -> list[str]:
         notes = suricata.harvest(database, path) if path else []
     except InputError as error:
         return [str(error)]
-    if notes:  # The next round may be a day away.
+    if notes:  # The next harvest may be a day away.
         with database.writing():
             labels.trim(database, config.retention.max_bytes)
     return notes

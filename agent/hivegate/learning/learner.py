@@ -1,19 +1,19 @@
-"""One round of learning: tune the base model on the whole buffer, test the quantised file, and adopt it or not.
+"""Learning on site: tune the base model on the whole buffer, test the quantised file, and adopt it or not.
 
-Every round starts from the base model, so nothing drifts, and an undone label leaves no trace.
+It always starts from the base model, so nothing drifts, and an undone label leaves no trace.
 """
 
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hivegate.learning import lessons as buffer
 from hivegate.learning.attempts import Attempt, attempt, lost_label
 from hivegate.learning.courses import course_for
-from hivegate.learning.lessons import Lessons
+from hivegate.learning.lessons import Lessons, gather, usable
 from hivegate.state import models
 from hivegate.state.database import Database
 from hivegate.state.labels import Label
@@ -31,28 +31,27 @@ class Outcome(NamedTuple):
 
 
 def learn(database: Database, network: str, runtime: str) -> Outcome:
-    chosen, now = buffer.usable(database, network), models.running(database, network)
+    chosen, now = usable(database, network), models.running(database, network)
     base = models.load(database, network, models.base(database, network))
     if models.is_held(database, network):
         message = "it was rolled back, and no label has changed since"
         return Outcome(network, False, now.id if now else base.id, 0, message)
     sources = _sources(base, chosen)
-    running = _still_valid(database, base, sources)
-    if (lessons := buffer.gather(database, chosen)) is None:
+    running = _fall_back_if_invalid(database, base, sources)
+    if (lessons := gather(database, chosen)) is None:
         return Outcome(network, False, running.id, 0, "there are no labels to learn from")
     rows, course = lessons.samples.size, course_for(base, runtime)
+    unchanged = partial(Outcome, network, False, running.id, rows)
     lessons = course.trusted(lessons)
     wrong = course.mistakes(running, lessons)
     if not course.worth_learning(lessons, wrong):
-        return Outcome(network, False, running.id, rows, "the running model already agrees with every label")
+        return unchanged("the running model already agrees with every label")
     if now and running is not base and sources.items() <= now.figures.items():
-        return Outcome(network, False, running.id, rows, "the running model has learned these labels already")
+        return unchanged("the running model has learned these labels already")
     with tempfile.TemporaryDirectory() as folder:
         tried = attempt(course, lessons, wrong, Path(folder))
         if not tried.bundle:
-            return Outcome(
-                network, False, running.id, rows, f"the new model was not adopted: {tried.objection}{tried.notes}"
-            )
+            return unchanged(f"the new model was not adopted: {tried.objection}{tried.notes}")
         _adopt_learned(database, tried.bundle, tried, sources, rows)
     message = f"held-back mistakes went from {tried.errors[0]:.1%} to {tried.errors[1]:.1%}, with no reference loss"
     return Outcome(network, True, tried.bundle.id, rows, message + _one_class(lessons) + tried.notes)
@@ -60,10 +59,10 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
 
 def rebase(database: Database, base: Bundle, figures: dict[str, Any], runtime: str) -> str | None:
     """Run a fleet's model, tuned on the gateway's own labels. Returns why not, if that would lose one of them."""
-    chosen, course = buffer.usable(database, base.network), course_for(base, runtime)
+    chosen, course = usable(database, base.network), course_for(base, runtime)
     tried, rows = Attempt(), 0
     with tempfile.TemporaryDirectory() as folder:
-        if (lessons := buffer.gather(database, chosen)) is not None:
+        if (lessons := gather(database, chosen)) is not None:
             rows, lessons = lessons.samples.size, course.trusted(lessons)
             if course.worth_learning(lessons, wrong := course.mistakes(base, lessons)):
                 tried = attempt(course, lessons, wrong, Path(folder))
@@ -79,6 +78,7 @@ def rebase(database: Database, base: Bundle, figures: dict[str, Any], runtime: s
 
 
 def _sources(base: Bundle, chosen: list[Label]) -> dict[str, Any]:
+    """What a model is learned from. It is kept among the model's figures, to tell later whether that has changed."""
     return {
         "base": base.id,
         "labels": [label.number for label in chosen if label.source != "quiet"],
@@ -86,7 +86,7 @@ def _sources(base: Bundle, chosen: list[Label]) -> dict[str, Any]:
     }
 
 
-def _still_valid(database: Database, base: Bundle, sources: dict[str, Any]) -> Bundle:
+def _fall_back_if_invalid(database: Database, base: Bundle, sources: dict[str, Any]) -> Bundle:
     """The running model. A learned one gives way to the base if it holds an undone label, is outdated or damaged."""
     now = models.running(database, base.network)
     if not now or now.origin != "learned":

@@ -6,6 +6,7 @@ import random
 import ssl
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
@@ -103,7 +104,7 @@ class Connection:
                 thread.join()
             if not self._closing:
                 self._note(self.trouble or "connection lost")
-                threading.Event().wait(random.uniform(1, 3))
+                time.sleep(random.uniform(1, 3))
                 self._client.connect_async(self.broker.host, self.broker.port, _KEEP_ALIVE_S)
                 self._client.loop_start()
 
@@ -170,7 +171,7 @@ class Errand:
         self.connection.publish(topic, payload, retain=retain)
         self._unconfirmed += 1
 
-    def wait(self, done: Callable[[], object], patience_s: float = PATIENCE_S) -> bool:
+    def wait(self, done: Callable[[], object]) -> bool:
         """Whether `done` came true before the broker fell silent."""
         while True:
             self._changed.clear()
@@ -179,7 +180,7 @@ class Errand:
                 self._unconfirmed -= 1
             if done():
                 return True
-            if self.connection.trouble or not self._changed.wait(patience_s):
+            if self.connection.trouble or not self._changed.wait(PATIENCE_S):
                 return False
 
     def close(self) -> None:

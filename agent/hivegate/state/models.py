@@ -14,7 +14,7 @@ from hivegate.errors import InputError
 from hivegate.host.files import flush_to_disk
 from hivegate.models import NETWORKS
 from hivegate.state.database import Database
-from hivegate.state.marks import marks
+from hivegate.state.fingerprint import labels_fingerprint
 from hivegate.text import timestamp_at
 from hivegate_models.bundle import MANIFEST, Bundle, shipped
 from hivegate_models.errors import ModelError
@@ -58,6 +58,25 @@ def base(database: Database, network: str) -> Version | None:
 def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, Any], *, run: bool = True) -> None:
     """Without `run` it is only stored, as the base of the model that is adopted next."""
     folder = database.folder / "models"
+    _write(bundle, folder)
+    with database.writing():
+        values = bundle.id, bundle.network, origin, time.time(), json.dumps(figures)
+        now = running(database, bundle.network)
+        database.sql.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, 0, ?)", values)
+        select(database, bundle.network, bundle.id if run else now and now.id)
+        database.sql.execute("DELETE FROM facts WHERE name = ?", (f"held {bundle.network}",))
+        needed = {bundle.id, figures.get("base"), *([now.id, now.figures.get("base")] if now and not run else [])}
+        spare = [version for version in versions(database, bundle.network) if version.id not in needed]
+        for old in spare[:-MAX_VERSIONS]:
+            database.sql.execute("DELETE FROM models WHERE id = ?", (old.id,))
+    kept = {row[0] for row in database.sql.execute("SELECT id FROM models")}
+    for stray in folder.iterdir():
+        if stray.name not in kept:
+            shutil.rmtree(stray, ignore_errors=True)
+
+
+def _write(bundle: Bundle, folder: Path) -> None:
+    """Under its id, and on disk when this returns. A draft that is left over goes with the other strays."""
     draft, target = folder / f".draft-{os.getpid()}", folder / bundle.id
     draft.mkdir(parents=True, exist_ok=True)
     for name, content in {**bundle.files, MANIFEST: (bundle.path / MANIFEST).read_bytes()}.items():
@@ -67,25 +86,10 @@ def adopt(database: Database, bundle: Bundle, origin: str, figures: dict[str, An
     if not _is_whole(target):
         shutil.rmtree(target, ignore_errors=True)
         draft.rename(target)
-    for each in (target, folder, database.folder):
+    for each in (target, folder, folder.parent):
         descriptor = os.open(each, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
-    with database.writing():
-        values = bundle.id, bundle.network, origin, time.time(), json.dumps(figures)
-        now = running(database, bundle.network)
-        database.sql.execute("INSERT OR REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, 0, ?)", values)
-        select(database, bundle.network, bundle.id if run else now and now.id)
-        database.sql.execute("DELETE FROM facts WHERE name = ?", (f"held {bundle.network}",))
-        needed = {bundle.id, figures.get("base"), *([now.id, now.figures.get("base")] if now and not run else [])}
-        for old in [version for version in versions(database, bundle.network) if version.id not in needed][
-            :-MAX_VERSIONS
-        ]:
-            database.sql.execute("DELETE FROM models WHERE id = ?", (old.id,))
-    kept = {row[0] for row in database.sql.execute("SELECT id FROM models")}
-    for stray in folder.iterdir():
-        if stray.name not in kept:
-            shutil.rmtree(stray, ignore_errors=True)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -96,26 +100,24 @@ def _is_whole(folder: Path) -> bool:
 
 
 def select(database: Database, network: str, model: str | None) -> None:
+    """Make it the running one. None, or an id that is not stored here, is the shipped one."""
     database.sql.execute("UPDATE models SET running = (id IS ?) WHERE network = ?", (model, network))
 
 
-def roll_back(database: Database, network: str) -> str | None:
-    """Run the version before the running one. Returns its id, or None for the shipped one."""
+def _select_previous(database: Database, network: str) -> None:
     known = versions(database, network)
     if not (now := running(database, network)):
         raise InputError(f"the shipped {network} model is running, and nothing comes before it; see `hivegate models`")
-    earlier = known[known.index(now) - 1].id if known.index(now) else None
-    select(database, network, earlier)
-    return earlier
+    select(database, network, known[known.index(now) - 1].id if known.index(now) else None)
 
 
 def hold(database: Database, network: str) -> None:
     """Keep learning from undoing a rollback, until the labels change."""
-    database.set_fact(f"held {network}", marks(database))
+    database.set_fact(f"held {network}", labels_fingerprint(database))
 
 
 def is_held(database: Database, network: str) -> bool:
-    return database.fact(f"held {network}") == marks(database)
+    return database.fact(f"held {network}") == labels_fingerprint(database)
 
 
 def described(database: Database) -> list[dict[str, Any]]:
@@ -132,7 +134,7 @@ def described(database: Database) -> list[dict[str, Any]]:
     return found
 
 
-def go_back(database: Database, model: str | None) -> str:
+def roll_back(database: Database, model: str | None) -> str:
     """Run that model, that network's previous one, or what ran before the last change. Returns the id that runs.
 
     Call it within `changing_models`.
@@ -142,7 +144,7 @@ def go_back(database: Database, model: str | None) -> str:
         if model in (None, *NETWORKS):
             own = [each for each in known if each["running"] and each["made"]]
             network = model or max(own, key=lambda each: str(each["made"]), default={"network": "flow"})["network"]
-            roll_back(database, network)
+            _select_previous(database, network)
         elif chosen := next((each for each in known if each["id"] == model), None):
             network = chosen["network"]
             select(database, network, model)

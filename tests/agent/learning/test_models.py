@@ -124,7 +124,7 @@ def rounds_in_five_ticks(gateway, monkeypatch):
 def test_the_schedule_learns_after_an_upgrade_or_an_import_only(taught, bundle, next_release, monkeypatch, caplog):
     assert rounds_in_five_ticks(taught, monkeypatch) == 0
     with monkeypatch.context() as patch:
-        patch.setattr(schedule, "_SHIPPED", next_release("flow").parent)
+        patch.setattr(schedule, "SHIPPED", next_release("flow").parent)
         assert rounds_in_five_ticks(taught, monkeypatch) == 1
     assert "ended with status 1" in caplog.text
     taught.do("models", "import", bundle)

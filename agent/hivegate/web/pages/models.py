@@ -17,5 +17,5 @@ def index() -> str:
 @routes.post("/models/<model>/run")
 def run(model: str) -> ResponseReturnValue:
     with gateway().changing_models():
-        running = models.go_back(gateway(), model)
+        running = models.roll_back(gateway(), model)
     return back(f"Now running {running}. It stays until a label is made or undone.")

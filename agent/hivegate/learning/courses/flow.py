@@ -1,25 +1,21 @@
-"""For each network: how it is tuned, what it gets wrong of the lessons, and whether it has lost what it knew."""
+"""The courses of the flow network: all of its weights, or a graft on a fleet's model."""
 
-from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hivegate.learning.courses.base import LOOSE_KINDS, Course
 from hivegate.learning.lessons import Lessons
-from hivegate_models import known_domains
 from hivegate_models.bundle import Arrays, Bundle, shipped
-from hivegate_models.domains import split
-from hivegate_models.scoring import FlowScorer, NameScorer
-from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, texts
+from hivegate_models.scoring import FlowScorer
 from hivegate_trainer import tuning
-from hivegate_trainer.federation.bundles import is_fleets, model_in, save_fleet_bundle
+from hivegate_trainer.federation.bundles import model_in, save_fleet_bundle
 from hivegate_trainer.federation.reference import flow_verdicts
 from hivegate_trainer.flow import save_flow_bundle
-from hivegate_trainer.names import save_name_bundle
 
-LOOSE_KINDS = ("c2", "exfiltration")
+# The columns of each of `tuning.Traits`, which says what they mean.
 _SIZES = ("own_largest_payload", "peer_largest_payload")
 _MARKS = ("tcp", "udp", "to_service_port", "to_login_port", "to_web_or_mqtt_port", "to_dns_port", "to_group")
 _GROWING = (
@@ -52,42 +48,6 @@ _BATCH_ROWS = 8192
 _MORE_FALSE_SHARE = 0.005
 _SLIPPED_TO = 0.9
 _SAME_BYTES = 5
-_SURE_OF_NAME = 0.92
-"""From this score a failing domain counts in full towards an incident."""
-
-
-class Course(ABC):
-    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
-        self._base, self._runtime, self._seed, self._steering = base, runtime, seed, steering
-
-    @abstractmethod
-    def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
-        """The rows that the network gets wrong."""
-
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
-        """The rows that the bundle as a whole gets wrong."""
-        return self.misjudged(bundle, lessons)
-
-    @abstractmethod
-    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle: ...
-
-    @abstractmethod
-    def losses(self, candidate: Bundle) -> str | None:
-        """What the candidate has lost on the reference set, beside the base model."""
-
-    def rehearse_slips(self, candidate: Bundle) -> None:
-        """Make the next candidate differ from this one, which failed."""
-        self._seed += is_fleets(self._base)
-
-    def trusted(self, lessons: Lessons) -> Lessons:
-        """Without the quiet history that a fleet's model flags: an attack may have gone unnoticed there."""
-        if not is_fleets(self._base):
-            return lessons
-        return lessons.where(lessons.explicit | (lessons.kinds != "benign") | ~self.mistakes(self._base, lessons))
-
-    def worth_learning(self, lessons: Lessons, wrong: NDArray[np.bool_]) -> bool:
-        """A fleet's model is not tuned for a few missed rows, or every gateway would train after every round."""
-        return bool((lessons.unlearned(wrong) if is_fleets(self._base) else wrong).any())
 
 
 class FlowCourse(Course):
@@ -112,10 +72,8 @@ class FlowCourse(Course):
         return (self._base if f"{name}.safetensors" in self._base.files else Bundle.load(shipped("flow"))).arrays(name)
 
     def _scores(self, bundle: Bundle, inputs: NDArray[np.uint8]) -> NDArray[np.float32]:
-        scorer, steps = (
-            FlowScorer(bundle, self._runtime),
-            np.log1p([column.ceiling for column in self._base.columns]) / 255,
-        )
+        scorer = FlowScorer(bundle, self._runtime)
+        steps = np.log1p([column.ceiling for column in self._base.columns]) / 255
         batches = (inputs[at : at + _BATCH_ROWS] for at in range(0, max(len(inputs), 1), _BATCH_ROWS))
         return np.concatenate([scorer.score(np.expm1(batch * steps).astype(np.float32)) for batch in batches])
 
@@ -164,8 +122,9 @@ class FlowCourse(Course):
         flagged = flow_verdicts(self._scores(bundle, self._reference["inputs"])) > 0
         return np.bincount(attacks, flagged) / np.maximum(np.bincount(attacks), 1)
 
-    def rehearse_slips(self, candidate: Bundle) -> None:
-        super().rehearse_slips(candidate)
+    def prepare_retry(self, candidate: Bundle) -> None:
+        """The reference attacks on which it slipped are rehearsed from now on."""
+        super().prepare_retry(candidate)
         attacks = self._reference["attacks"]
         self._slipping |= (self._found(candidate) < _SLIPPED_TO * self._found_before)[attacks] & (attacks > 0)
 
@@ -209,63 +168,3 @@ class GraftCourse(FlowCourse):
         for kind in np.unique(taught[:: len(taught) // 2000 + 1, marking], axis=0):
             alike |= (np.abs(kinds - kind) <= _SAME_BYTES).all(axis=1)
         return alike[places]
-
-
-class NameCourse(Course):
-    _MOST_CHANGED_SHARE = 0.05
-
-    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
-        super().__init__(base, runtime, seed, steering)
-        self._reference = tuning.generated_texts(4000, seed=1)
-
-    def _text_verdicts(self, bundle: Bundle, encoded: list[bytes]) -> NDArray[np.intp]:
-        verdicts: NDArray[np.intp] = NameScorer(bundle, self._runtime).score_texts(encoded).argmax(axis=1)
-        return verdicts
-
-    def _taught(self, lessons: Lessons) -> tuple[list[bytes], NDArray[np.intp]]:
-        """A failed name teaches by its domain, and one from a busy zone by its labels."""
-        classes = np.array([CLASSES.index(kind) for kind in lessons.kinds], np.intp)
-        by_domain = np.where(classes == BENIGN, lessons.samples.about["notable"], classes != DNS_TUNNEL)
-        return [texts(name)[not domain] for name, domain in zip(lessons.samples.names, by_domain, strict=True)], classes
-
-    def misjudged(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
-        encoded, classes = self._taught(lessons)
-        scores = NameScorer(bundle, self._runtime).score_texts(encoded)
-        wrong: NDArray[np.bool_] = scores.argmax(axis=1) != classes
-        if is_fleets(self._base):  # A few rows do not make it learn, so a family that it is unsure of must count.
-            wrong |= (classes == DGA) & (scores[:, DGA] < _SURE_OF_NAME)
-        wrong &= np.array(list(map(bool, encoded)), bool)
-        return wrong
-
-    def mistakes(self, bundle: Bundle, lessons: Lessons) -> NDArray[np.bool_]:
-        # A domain that is not known to be real counts towards an incident whenever it fails, whatever its score.
-        known, fine = known_domains.KnownDomains(bundle), self._fine_domains(lessons)
-        wrong = self.misjudged(bundle, lessons)
-        wrong |= np.array([bool(domain) and domain not in known for domain in fine], bool)
-        return wrong
-
-    def _fine_domains(self, lessons: Lessons) -> list[bytes]:
-        names = zip(lessons.samples.names, lessons.fine_names, strict=True)
-        return [split(name)[1] if is_fine else b"" for name, is_fine in names]
-
-    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
-        encoded, classes = self._taught(lessons)
-        network = tuning.tune_name_network(
-            self._base, encoded, classes, caution=caution, seed=self._seed, steering=self._steering
-        )
-        known = known_domains.KnownDomains(self._base).with_more(filter(None, self._fine_domains(lessons)))
-        return save_name_bundle(
-            out, network, thresholds=self._base.thresholds, samples=self._reference[:200], known=known, figures={}
-        )
-
-    def losses(self, candidate: Bundle) -> str | None:
-        before, after = (self._text_verdicts(each, self._reference) for each in (self._base, candidate))
-        for number in (BENIGN, DGA, DNS_TUNNEL):
-            if (changed := np.mean(after[before == number] != number)) > self._MOST_CHANGED_SHARE:
-                return f"it would change its verdict on {changed:.0%} of the {CLASSES[number]} reference names"
-        return None
-
-
-def course_for(base: Bundle, runtime: str, seed: int = 0) -> Course:
-    kind = NameCourse if base.network == "names" else GraftCourse if is_fleets(base) else FlowCourse
-    return kind(base, runtime, seed)

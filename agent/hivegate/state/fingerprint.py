@@ -5,7 +5,7 @@ from importlib.metadata import version
 from hivegate.state.database import Database
 
 
-def marks(database: Database) -> str:
+def labels_fingerprint(database: Database) -> str:
     """Changes when an explicit label is made or undone, and with the release."""
     count, total = database.sql.execute("SELECT count(*), total(number) FROM labels WHERE confidence >= 1").fetchone()
     return f"{version('hivegate')} {count} {total:.0f}"
