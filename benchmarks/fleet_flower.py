@@ -8,7 +8,6 @@ with the reference tests and a trial in each round. Bytes are those on the clien
 """
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from relay import Relay
 
 CLIENTS, NAMES_EACH, ROUNDS, BATCH, TOKENS = 8, 1000, 10, 100, 24
 
@@ -47,37 +49,6 @@ def client(membership, path):
         return {"tensors": packing.pack(update), "offer": Offer("benign", ""), "rows": len(labels)}
 
     attend([Scripted(Membership.decode(membership), reply)], threading.Event())
-
-
-class Relay:
-    """Counts the bytes both ways."""
-
-    def __init__(self, target_port):
-        self._server, self._target_port, self._counts = socket.create_server(("127.0.0.1", 0)), target_port, []
-        self.port = self._server.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    @property
-    def bytes(self):
-        return sum(self._counts)
-
-    def _accept(self):
-        while True:
-            near = self._server.accept()[0]
-            try:
-                ends = near, socket.create_connection(("127.0.0.1", self._target_port))
-            except OSError:
-                near.close()
-                continue
-            for pair in (ends, ends[::-1]):
-                pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=self._pass, args=pair, daemon=True).start()
-
-    def _pass(self, source, target):
-        with suppress(OSError), target:
-            while data := source.recv(1 << 18):
-                self._counts.append(len(data))
-                target.sendall(data)
 
 
 def watch(server, clients, started):

@@ -1,7 +1,7 @@
 """The flow network: dense layers over encoded rows."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.columns import Column
 from hivegate_models.manifest import Manifest
 from hivegate_trainer.export.graph import Value
-from hivegate_trainer.layers import Dense, Dropout, Noise
+from hivegate_trainer.layers import Dense, Noise
 from hivegate_trainer.network import Network
 from hivegate_trainer.saving import save_bundle
 from hivegate_trainer.training import fit, shuffled_batches
@@ -41,16 +41,12 @@ def train_flow_network(
     rate: float = 5e-3,
     weight_decay: float = 0.02,
     noise: float = 0.01,
-    dropout: float = 0.0,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Network:
-    """Train a new network. `noise` (a standard deviation) and `dropout` (a share) both act on the inputs."""
+    """Train a new network. `noise`, a standard deviation, is added to the inputs."""
     if not 0 < len(encoded) == len(labels) or labels.min() < 0 or labels.max() >= classes:
         raise ValueError(f"training needs rows, each with a label from 0 to {classes - 1}")
     rng = np.random.default_rng(seed)
-    network = Network(
-        [Dropout(dropout), Noise(noise), *dense_network((encoded.shape[1], *hidden, classes), rng).layers]
-    )
+    network = Network([Noise(noise), *dense_network((encoded.shape[1], *hidden, classes), rng).layers])
     fit(
         network,
         shuffled_batches(encoded, labels, np.ones(len(labels)) if weights is None else weights, _BATCH_ROWS, rng),
@@ -59,7 +55,6 @@ def train_flow_network(
         rate=rate,
         weight_decay=weight_decay,
         smoothing=_SMOOTHING,
-        progress=progress,
     )
     return network
 

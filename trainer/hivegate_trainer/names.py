@@ -1,6 +1,6 @@
 """The name network: a character LSTM over the texts of `hivegate_models.tokens`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,6 @@ def train_name_network(
     dropout: float = 0.1,
     suffix_swaps: float = 0.1,
     seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Network:
     """Train a new network on `steps` batches. Texts are drawn in proportion to `shares`.
 
@@ -67,7 +66,6 @@ def train_name_network(
         weight_decay=weight_decay,
         smoothing=_SMOOTHING,
         quantised_share=0.1,
-        progress=progress,
     )
     return network
 

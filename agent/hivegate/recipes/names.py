@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +51,6 @@ def build_names(
     leave_out: Collection[str] = (),
     steps: int = STEPS,
     seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Bundle:
     """Train on `data`/domains, without the DGA families and tunnel tools in `leave_out`, and write the bundle."""
     try:
@@ -69,7 +68,6 @@ def build_names(
         shares=np.concatenate([_shares(group) for group in groups]),
         steps=steps,
         seed=seed,
-        progress=progress,
     )
     figures = {
         "left_out": sorted(leave_out),

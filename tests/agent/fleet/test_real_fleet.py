@@ -4,10 +4,8 @@ import ipaddress
 import json
 import os
 import signal
-import socket
-import threading
 import urllib.request
-from contextlib import closing, suppress
+from contextlib import closing
 
 from hivegate.broker import Broker
 from hivegate.fleet.enrolment import Enrolment
@@ -22,30 +20,8 @@ from hivegate.state.database import opened
 from hivegate_trainer.traffic import home
 from hivegate_trainer.traffic.shop import shop
 from lab import free_port
+from relay import Relay
 from tools import HIVEGATE, hivegate, json_lines, need, wait_for
-
-
-class Tap:
-    """A relay on loopback that keeps every byte, each way of each connection apart."""
-
-    def __init__(self, broker_port):
-        self._server, self._broker_port, self.streams = socket.create_server(("127.0.0.1", 0)), broker_port, []
-        self.port = self._server.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                ends = self._server.accept()[0], socket.create_connection(("127.0.0.1", self._broker_port))
-                for pair in (ends, ends[::-1]):
-                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
-
-    def _relay(self, source, target):
-        self.streams.append(stream := bytearray())
-        with suppress(OSError), target:
-            while data := source.recv(65536):
-                stream += data
-                target.sendall(data)
 
 
 class Site:
@@ -81,7 +57,7 @@ def test_the_demo_shows_a_lesson_spreading(tmp_path):
 def test_a_fleet_is_taught_ordered_and_rolled_back_with_nothing_in_the_clear(lab):
     need("mosquitto")
     lab.mosquitto(port := free_port(), "allow_anonymous true", "max_packet_size 131072")
-    tap, metrics_port = Tap(port), free_port()
+    tap, metrics_port = Relay(port), free_port()
     fleet, teacher, pupil = (Site(lab, name) for name in ("fleet", "high-street", "harbour-road"))
     fleet.do("fleet", "init", "--broker", f"mqtt://127.0.0.1:{tap.port}")
     fleet.do("fleet", "enroll", teacher.name, pupil.name, "-o", lab.folder)

@@ -34,7 +34,7 @@ def test_no_page_or_action_answers_without_login(both, seen):
     assert len(pages) > 15 and len(actions) > 12
     for path in (*pages, "/no-such-page", "/static/../web/login"):
         response = stranger.get(path)
-        assert response.request.path == "/login" or response.status_code == 404, path
+        assert response.status_code == 404 if ".." in path else response.request.path == "/login", path
         assert "192.168" not in response.text and Login(both).secret not in response.text
     for path in actions:
         assert stranger.post(path, verdict="allowed", name="x").status_code == 403, path

@@ -93,6 +93,13 @@ Parties = tuple[Addresses, Addresses]
 """Attackers and victims. Repeats are allowed."""
 
 
+def parties(scene: Scene, plan: Plan, inside: float, near: float, *, sources: int = 1, targets: int = 1) -> Parties:
+    """Attackers are on the link with probability `inside`, and their victims then with `near`, or else always."""
+    lan = scene.lan
+    source = plan.source(lan.anywhere(inside, sources))
+    return source, plan.target(lan.anywhere(near if lan.on_link(source)[0] else 1, targets))
+
+
 @dataclass(frozen=True)
 class Lookalike:
     name: str

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .behaviour import Parties, Plan, variants
+from .behaviour import Parties, Plan, parties, variants
 from .conversations import Ask, Repeat, Script, Tell, tcp
 from .dice import Floats, Ints
 from .messages import HTTP_GET, HTTP_OK, HTTP_POST, MQTT_ACCEPTED, MQTT_CONNECT, MQTT_PING, MQTT_PONG, dns_query
@@ -45,8 +45,7 @@ def _parties(scene: Scene, plan: Plan, count: int, spoofed: float = 0.35, per_bo
     if spoofed and plan.value("spoofed", dice.chance(spoofed) and not plan.gives("source")):
         return lan.remote(count), plan.target(lan.anywhere(0.85))
     bots = dice.whole(1, max(1, min(12, count // per_bot))) if dice.chance(0.3) else 1
-    sources = plan.source(lan.anywhere(0.6, bots))
-    target = plan.target(lan.anywhere(0.6 if lan.on_link(sources)[0] else 1))
+    sources, target = parties(scene, plan, 0.6, 0.6, sources=bots)
     return sources[scene.rng.integers(len(sources), size=count)], target
 
 

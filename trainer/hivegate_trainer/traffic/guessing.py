@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .behaviour import Parties, Plan, variants
+from .behaviour import Parties, Plan, parties, variants
 from .conversations import Ask, Repeat, Tell, Turn, tcp
 from .messages import (
     HTTP_FORBIDDEN,
@@ -26,8 +26,7 @@ _FTP_DENIAL = b"530 Login incorrect.\r\n"
 
 
 def _pair(scene: Scene, plan: Plan, targets: int = 1) -> Parties:
-    source = plan.source(scene.lan.anywhere(0.6))
-    return source, plan.target(scene.lan.anywhere(0.75 if scene.lan.on_link(source)[0] else 1, targets))
+    return parties(scene, plan, 0.6, 0.75, targets=targets)
 
 
 def _guess(

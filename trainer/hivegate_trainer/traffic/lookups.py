@@ -30,10 +30,10 @@ _TOP_LEVEL = ("com", "net", "org", "info", "biz", "ru")
 
 def look_up(
     scene: Scene, start_s: Floats, client: Addresses, names: Sequence[str], outcomes: ArrayLike = RESOLVED, *,
-    query_type: int = A, data: Sequence[bytes] = (b"\xc0\x00\x02\x50",), resolver: Addresses | None = None,
+    query_type: int = A, data: Sequence[bytes] = (b"\xc0\x00\x02\x50",),
 ) -> None:  # fmt: skip
-    """Ask the router, or another resolver, for each name. Those that resolve are answered with `data`, in rotation."""
-    ends = between(scene, start_s, client, scene.lan.router if resolver is None else resolver, 53)
+    """Ask the router for each name. Those that resolve are answered with `data`, in rotation."""
+    ends = between(scene, start_s, client, scene.lan.router, 53)
     codes = np.broadcast_to(outcomes, len(names))
     queries = [dns_query(name, row % 65536)[:-4] + struct.pack(">HH", query_type, 1) for row, name in enumerate(names)]
     send(scene, ends, UDP, lead=queries)

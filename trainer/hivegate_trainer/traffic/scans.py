@@ -3,7 +3,7 @@
 import numpy as np
 
 from .addresses import Addresses, offset, subnet_of
-from .behaviour import Parties, Plan, variants
+from .behaviour import Parties, Plan, parties, variants
 from .conversations import Ask, Repeat, Tell, tcp
 from .dice import Floats, Ints
 from .messages import HTTP_GET, HTTP_OK, SSH_BANNER, TELNET_OPTIONS
@@ -36,8 +36,7 @@ _UDP_PORTS = (53, 69, 123, 137, 161, 500, 1900, 5060, 5353, 5683, 11211, 47808)
 
 
 def _pair(scene: Scene, plan: Plan) -> Parties:
-    source = plan.source(scene.lan.anywhere(0.65))
-    return source, plan.target(scene.lan.anywhere(0.8 if scene.lan.on_link(source)[0] else 1))
+    return parties(scene, plan, 0.65, 0.8)
 
 
 def _times(plan: Plan, scene: Scene, most: int = 5000) -> Floats:
@@ -155,10 +154,10 @@ def _subnet(scene: Scene, plan: Plan, count: int, inside: float) -> tuple[Addres
     return source, (targets if scene.dice.chance(0.6) else scene.rng.permutation(targets))[:count]
 
 
-def _sweep(scene: Scene, plan: Plan, port: int, client_port: int | None, inside: float = 0.4) -> tuple[Ends, Ints]:
+def _sweep(scene: Scene, plan: Plan, port: int, client_port: int | None) -> tuple[Ends, Ints]:
     dice = scene.dice
     start_s = plan.times(dice.pick((0.3, 50), (10, 20_000)), dice.pick((15, 253), (200, 253), (250, 3000)))
-    ends = between(scene, start_s, *_subnet(scene, plan, len(start_s), inside), port, client_port)
+    ends = between(scene, start_s, *_subnet(scene, plan, len(start_s), 0.4), port, client_port)
     answered = plan.value("answered", dice.pick(0, dice.real(0.005, 0.15), dice.real(0.02, 0.7), float(len(ends) > 60)))
     return ends, outcomes(scene, len(ends), answered, dice.pick(0, dice.real(0.01, 0.6)) if port else 0)
 
