@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BENCHMARKS := agreement detection generated names lookups learning speed service federation fleet_size web training \
 	tables choosing rpl deployed
+FUZZED := captures packets radio lookups host_names fleet bundles
 
-.PHONY: demo test check bench models
+.PHONY: demo test check fuzz bench models
 
 demo: $(VENV)/.plain
 	@$(BIN)/hivegate demo
@@ -19,6 +20,11 @@ check: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.dev
+	$(INSTALL) atheris
+	for name in $(FUZZED); do $(BIN)/python fuzz/run.py $$name --guided || exit; done
+	$(BIN)/python fuzz/run.py
 
 # These two read the public data in HIVEGATE_DATA.
 bench: $(VENV)/.dev
