@@ -32,9 +32,7 @@ class Manifest:
         _require(self.network in NETWORKS, f"network must be {' or '.join(NETWORKS)}")
         _require(bool(self.columns) == (self.network == "flow"), "a flow network, and no other, must list columns")
         _require(
-            all(
-                _is_text(c.name) and _is_text(c.unit) and _is_number(c.ceiling) and c.ceiling > 0 for c in self.columns
-            ),
+            all(_is_text(c.name) and _is_text(c.unit) and _is_ceiling(c.ceiling) for c in self.columns),
             "each column needs a name, a unit and a positive ceiling",
         )
         _require(bool(self.inputs) == (self.network == "table"), "a table model, and no other, must list inputs")
@@ -110,3 +108,8 @@ def _is_text(value: object) -> bool:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) < _LARGEST_FLOAT32
+
+
+def _is_ceiling(value: float) -> bool:
+    """Inputs are scaled by about the inverse of a small one."""
+    return _is_number(value) and value > 1 / _LARGEST_FLOAT32

@@ -69,6 +69,7 @@ def test_a_damaged_file_is_named(folder, name, damage, cause):
         ({"classes": ["benign"]}, "two or more"),
         ({"thresholds": {"scan": float("nan")}}, "finite"),
         ({"columns": [{"name": "a", "unit": "b", "ceiling": 0}]}, "positive ceiling"),
+        ({"columns": [{"name": "a", "unit": "b", "ceiling": 1e-320}]}, "positive ceiling"),
         ({"sha256": {"../model.onnx": ""}}, "plain names"),
         ({"sha256": {}}, "does not match"),
     ],
