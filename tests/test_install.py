@@ -6,35 +6,40 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from craft import pcap, port_scan
 from tools import json_lines, need
 
 ROOT = Path(__file__).parent.parent
+PIP, OFFLINE = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
+ABOUT_THE_SOURCE = ("direct_url.json", "RECORD")
 
 
 def run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_it_replays_a_capture_and_opens_no_socket(source, tmp_path):
+def install(requirement, site):
+    run(*PIP, "install", *OFFLINE, "--target", site, requirement)
+    return site
+
+
+def contents(site):
+    files = (path for path in site.glob("hivegate*/**/*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(site): path.read_bytes() for path in files if path.name not in ABOUT_THE_SOURCE}
+
+
+def test_from_git_or_a_wheel_it_is_the_same_and_replays_a_capture_and_opens_no_socket(tmp_path):
     need("git", "strace")
-    pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
-    if source == "wheel":
-        run(*pip, "wheel", *offline, "-w", tmp_path, ROOT)
-        (requirement,) = tmp_path.glob("*.whl")
-    else:
-        clone = shutil.copytree(
-            ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".venv*", ".git", ".*_cache", "__pycache__")
-        )
-        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.invalid commit -m test"):
-            run("git", *step.split(), cwd=clone)
-        requirement = f"git+{clone.as_uri()}"
-    site, home = tmp_path / "site", tmp_path / "home"
-    home.mkdir()
-    run(*pip, "install", *offline, "--target", site, requirement)
+    clone = shutil.copytree(
+        ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".venv*", ".git", ".*_cache", "__pycache__")
+    )
+    for step in ("init", "add .", "-c user.name=test -c user.email=test@example.invalid commit -m test"):
+        run("git", *step.split(), cwd=clone)
+    run(*PIP, "wheel", *OFFLINE, "-w", tmp_path, ROOT)
+    site = install(*tmp_path.glob("*.whl"), tmp_path / "site")
+    assert contents(install(f"git+{clone.as_uri()}", tmp_path / "from-git")) == contents(site)
+
+    (home := tmp_path / "home").mkdir()
     (tmp_path / "scan.pcap").write_bytes(pcap(port_scan()))
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(site)}
 
