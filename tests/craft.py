@@ -4,7 +4,8 @@ import struct
 from io import BytesIO
 
 import numpy as np
-from scapy.layers.inet import IP, TCP
+from scapy.layers.dns import DNS, DNSQR, DNSRR
+from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
 import hivegate
@@ -43,6 +44,16 @@ def exchange(start_s=0.0, sport=40000, dport=80, request=b"q" * 100, response=b"
         down(TCP(sport=dport, dport=sport, flags="FA", seq=told, ack=asked + 1, window=2000), ttl=50),
     ]
     return [(start_s + step / 100, packet) for step, packet in enumerate(packets)]
+
+
+def look_up(seconds, name, address=None):
+    """A query and its answer. Without an address, the name does not exist."""
+    question, port = DNSQR(qname=name), 4000 + int(seconds)
+    answer = {"an": DNSRR(rrname=name, rdata=address, ttl=3600)} if address else {"rcode": 3}
+    return [
+        (seconds, up(UDP(sport=port, dport=53) / DNS(id=7, qd=question))),
+        (seconds + 0.02, down(UDP(sport=53, dport=port) / DNS(id=7, qr=1, qd=question, **answer))),
+    ]
 
 
 def pcap(timed, *, link=1, order="<", nano=False, snaplen=262144):

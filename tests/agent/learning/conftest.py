@@ -4,11 +4,10 @@ import shutil
 import struct
 
 import pytest
-from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
-from craft import CLIENT, CLIENT_MAC, SERVER, SERVER_MAC, down, exchange, pcap, port_scan, up
+from craft import CLIENT, CLIENT_MAC, SERVER, SERVER_MAC, down, exchange, look_up, pcap, port_scan, up
 from hivegate.config import Config
 from hivegate.learning.harvest import harvest
 from hivegate.learning.samples import address_of
@@ -28,15 +27,6 @@ def moved(timed, client=CLIENT, server=SERVER, mac=CLIENT_MAC):
         (src, src_mac), (dst, dst_mac) = ends[packet[IP].src], ends[packet[IP].dst]
         result.append((seconds, Ether(src=src_mac, dst=dst_mac) / IP(src=src, dst=dst) / packet[IP].payload))
     return result
-
-
-def look_up(seconds, name, address=None):
-    question, port = DNSQR(qname=name), 4000 + int(seconds)
-    answer = {"an": DNSRR(rrname=name, rdata=address, ttl=3600)} if address else {"rcode": 3}
-    return [
-        (seconds, up(UDP(sport=port, dport=53) / DNS(id=7, qd=question))),
-        (seconds + 0.02, down(UDP(sport=53, dport=port) / DNS(id=7, qr=1, qd=question, **answer))),
-    ]
 
 
 def visits(server, count, gap_s, first_port, dport=443, start_s=1, **sizes):

@@ -6,21 +6,11 @@ import string
 
 import pytest
 from scapy.layers.dhcp import BOOTP, DHCP
-from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import UDP
 
 import crowded
-from craft import CLIENT_MAC, SERVER, down, exchange, pcap, port_scan, up
+from craft import CLIENT_MAC, SERVER, exchange, look_up, pcap, port_scan, up
 from tools import hivegate, json_lines
-
-
-def _look_up(seconds, name, address=None):
-    question, port = DNSQR(qname=name), 4000 + int(seconds)
-    answer = {"an": DNSRR(rrname=name, rdata=address, ttl=3600)} if address else {"rcode": 3}
-    return [
-        (seconds, up(UDP(sport=port, dport=53) / DNS(id=7, qd=question))),
-        (seconds + 0.02, down(UDP(sport=53, dport=port) / DNS(id=7, qr=1, qd=question, **answer))),
-    ]
 
 
 class Seen:
@@ -34,11 +24,11 @@ class Seen:
         )
         timed = [
             (0, up(UDP(sport=68, dport=67) / request)),
-            *_look_up(1, self.PEER_NAME, SERVER),
+            *look_up(1, self.PEER_NAME, SERVER),
             *exchange(2, 40001, 443),
         ]
         for at in range(30):
-            timed += _look_up(200 + at, "".join(dice.choices(string.ascii_lowercase, k=18)) + ".biz")
+            timed += look_up(200 + at, "".join(dice.choices(string.ascii_lowercase, k=18)) + ".biz")
         self.capture = folder / "<i>traffic.pcap"
         self.capture.write_bytes(pcap(sorted([*timed, *port_scan(100)], key=lambda packet: packet[0])))
         self.alerts = json_lines(hivegate("replay", self.capture, "--json", "--state", self.state).stdout)

@@ -1,7 +1,5 @@
 """Behaviours and whole scenes: repeatable, well formed, and true to what was asked."""
 
-import os
-import shutil
 import subprocess
 from collections import Counter
 
@@ -18,6 +16,7 @@ from hivegate_trainer.traffic import (
     home,
     training_scene,
 )
+from tools import need
 
 BEHAVIOURS = ATTACKS | LOOKALIKES
 FILE_HEADER_BYTES = 24
@@ -30,8 +29,7 @@ def played(name, seed, **overrides):
 
 
 def tshark(capture, *arguments):
-    if shutil.which("tshark") is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("tshark is not installed")
+    need("tshark")
     command = ["tshark", "-n", "-r", "-", "-T", "fields", *arguments]
     return subprocess.run(command, input=capture, capture_output=True, check=True).stdout.decode().splitlines()
 
