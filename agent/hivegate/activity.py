@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.compiled import SECOND, Record, Records, clear, inner, kernel, record
+from hivegate.compiled import SECOND, Record, Records, clear, inner, kernel, new_state, record
 from hivegate.decode.packets import ARP, DNS_PORT
 from hivegate.meter.rows import Reading
 from hivegate.state.activity import Hour, Minute
@@ -16,6 +16,7 @@ MAX_WAITING = 50_000
 """Minutes and hours of devices that are not saved yet. Beyond it, no other is begun until they are."""
 _INDEXED = 1 << 14
 """A sum that has dropped out of the index is begun again, and the database adds the two."""
+_MINUTES_SHOWN, _HOURS_SHOWN = 2 * 1440, 2 * 168  # With room for sums that were begun twice.
 _GATEWAY = 0
 """In place of a MAC, for the minutes."""
 _SUM = record(start_s="i8", mac="i8", flows="i8", sent="i8", received="i8", lookups="i8", failed_lookups="i8")
@@ -30,16 +31,36 @@ class Activity:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._states = np.zeros(1, _STATE)
+        self._states = new_state(_STATE)
         self._states[0]["key"] = slots.make_key(None)
+        self._drop_beyond = MAX_WAITING // 2
 
     def take(self, reading: Reading, notable: NDArray[np.bool_]) -> None:
         """Notable rows, which may become part of an alert, are no part of what is ordinary."""
         with self._lock:
             _tally(self._states, reading.rows, notable, reading.lookups)
+            if self._states[0]["count"] > self._drop_beyond:
+                self._drop_outdated()
+
+    @property
+    def is_filling(self) -> bool:
+        """Whether it should be drained soon."""
+        return bool(self._states[0]["count"] > MAX_WAITING // 2)
+
+    def _drop_outdated(self) -> None:
+        """A replay can pass months between two saves, of which only the end would ever be shown."""
+        state = self._states[0]
+        sums = state["sums"][: state["count"]]
+        order = np.argsort(sums["mac"], kind="stable")
+        macs = sums["mac"][order]
+        later = np.searchsorted(macs, macs, "right") - np.arange(len(macs))
+        kept = np.sort(order[later <= np.where(macs == _GATEWAY, _MINUTES_SHOWN, _HOURS_SHOWN)])
+        sums[: len(kept)], state["count"] = sums.take(kept), len(kept)
+        self._drop_beyond = max(len(kept) + MAX_WAITING // 8, MAX_WAITING // 2)
 
     def drain(self) -> tuple[list[Minute], list[Hour]]:
         with self._lock:
+            self._drop_outdated()
             state = self._states[0]
             sums, state["count"] = state["sums"][: state["count"]].tolist(), 0
         return (
@@ -77,9 +98,12 @@ def _is_device(party: Record) -> bool:
 @kernel
 def _tally(states: Records, rows: Records, notable: NDArray[np.bool_], lookups: Records) -> None:
     state = states[0]
+    minute = state.sums[MAX_WAITING]
     for at in range(len(rows)):
         row = rows[at]
-        _add_row(_sum_for(state, row, 60, _GATEWAY), row)
+        if at == 0 or not 0 <= row.time_us - row.offset_us - minute.start_s * SECOND < 60 * SECOND or minute.mac:
+            minute = _sum_for(state, row, 60, _GATEWAY)
+        _add_row(minute, row)
         if _is_device(row.src) and row.protocol != ARP and not (notable[at] or row.reply):
             _add_row(_sum_for(state, row, 3600, row.src.mac), row)
     for at in range(len(lookups)):

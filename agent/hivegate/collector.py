@@ -10,14 +10,14 @@ from hivegate.activity import Activity
 from hivegate.compiled import SECOND, Records
 from hivegate.learning.samples import ABOUT, Samples, join
 from hivegate.meter.features import COLUMNS
-from hivegate.meter.lookups import FAILED
+from hivegate.meter.lookups import FAILED, names_in
 from hivegate.meter.meter import Meter
 from hivegate.meter.rows import Reading
 from hivegate.meter.sampling import Sampler
 
 MAX_WAITING_ROWS = 20_000
 """Beyond it, samples are not taken until the waiting ones have been saved."""
-_NAMES_PER_READING = 200
+_NAMES_PER_READING = 400
 
 
 def address_bytes(addresses: Records) -> NDArray[np.bytes_]:
@@ -36,14 +36,12 @@ def _about(rows: Records, notable: NDArray[np.bool_]) -> NDArray[Any]:
 
 def flow_samples(meter: Meter, rows: Records, features: NDArray[np.float32], notable: NDArray[np.bool_]) -> Samples:
     about = _about(rows, notable)
-    digests, places = np.unique(rows["dst_name"], return_inverse=True)
-    about["peer_name"] = np.array([meter.name_of(digest) for digest in digests.tolist()], ABOUT["peer_name"])[places]
+    about["peer_name"] = meter.names_of(rows["dst_name"])
     return Samples.of_flows(about, features, COLUMNS)
 
 
 def name_samples(lookups: Records) -> Samples:
-    names = [name["text"][: name["length"]].tobytes() for name in lookups["name"]]
-    return Samples.of_names(_about(lookups, lookups["why"] & FAILED != 0), names)
+    return Samples.of_names(_about(lookups, lookups["why"] & FAILED != 0), names_in(lookups))
 
 
 class Collector:
@@ -60,13 +58,19 @@ class Collector:
         """In rows; each part counts a little more, for its own weight."""
         return self._taken - self._drained
 
+    @property
+    def is_filling(self) -> bool:
+        """Whether what waits should be saved now."""
+        return self.waiting > MAX_WAITING_ROWS // 2 or self.activity.is_filling
+
     def take(self, reading: Reading, scores: NDArray[np.float32]) -> None:
         notable = (scores[:, 0] < 0.5) | (reading.rows["unusual"] != 0)
         self.activity.take(reading, notable)
         if self.waiting >= MAX_WAITING_ROWS:
             return
         if len(reading.rows) and len(chosen := self._sampler.choose(reading.rows, notable)):
-            self._add(flow_samples(self._meter, reading.rows[chosen], reading.features[chosen], notable[chosen]))
+            rows, features = reading.rows.take(chosen), reading.features.take(chosen, axis=0)
+            self._add(flow_samples(self._meter, rows, features, notable[chosen]))
         if len(reading.lookups):
             self._add(name_samples(reading.lookups[:_NAMES_PER_READING]))
 

@@ -26,6 +26,7 @@ SECOND = 1_000_000
 """All times on the packet path are microseconds."""
 
 _CACHE_LINE_BYTES = 64
+_TABLE_BYTES = 2048
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"boundscheck": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -57,8 +58,18 @@ def kernel(function: _Function) -> _Function:
 
 
 def record(**fields: Any) -> np.dtype[Any]:
-    """A record type. A field is a NumPy type, or a pair of type and length."""
-    return np.dtype(list(fields.items()), align=True)
+    """A record type. A field is a NumPy type, or a pair of type and length. A table begins on a cache line."""
+    formats, offsets, end = [np.dtype(field) for field in fields.values()], [], 0
+    for field in formats:
+        offsets.append(end + -end % (_CACHE_LINE_BYTES if field.itemsize >= _TABLE_BYTES else field.alignment))
+        end = offsets[-1] + field.itemsize
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets}, align=True)
+
+
+def new_state(layout: np.dtype[Any]) -> Records:
+    """An array of one zeroed record, on a cache line. Its pages take memory only once they are written."""
+    raw = np.zeros(layout.itemsize + _CACHE_LINE_BYTES, np.uint8)
+    return raw[-raw.ctypes.data % _CACHE_LINE_BYTES :][: layout.itemsize].view(layout)
 
 
 def _reader(bits: int, big_endian: bool) -> Callable[[Bytes, int], int]:
@@ -117,23 +128,65 @@ def _clear(typing_context: Any, target: Any) -> Any:
     return types.none(target), generate
 
 
-# Numba assigns a record byte by byte, so compiled code uses these instead.
+def _copy_bytes(typing_context: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        into, out_of = (context.make_array(source)(context, builder, argument) for argument in arguments)
+        cgutils.do_boundscheck(context, builder, out_of.nitems, builder.add(into.nitems, into.nitems.type(1)))
+        cgutils.raw_memcpy(builder, into.data, out_of.data, out_of.nitems, 1)
+        return context.get_dummy_value()
+
+    return (types.none(source, source), generate) if source.layout == target.layout == "C" else None
+
+
+# Numba assigns records and slices byte by byte, so compiled code uses these instead.
+copy_bytes = cast(Callable[[Bytes, Bytes], None], intrinsic(_copy_bytes))
 copy = cast(Callable[[Record, Record], None], intrinsic(_copy))
 clear = cast(Callable[[Record], None], intrinsic(_clear))
 
 
+def _matches(typing_context: Any, first: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, count = ir.IntType(32), _CACHE_LINE_BYTES // 4
+        words = ir.VectorType(word, count)
+        line = builder.load(builder.bitcast(arguments[0], words.as_pointer()), align=4)
+        wanted = builder.insert_element(words(None), builder.trunc(arguments[1], word), word(0))
+        equal = builder.icmp_signed("==", line, builder.shuffle_vector(wanted, wanted, words(None)))
+        return builder.zext(builder.bitcast(equal, ir.IntType(count)), ir.IntType(64))
+
+    return types.int64(first, types.int64), generate
+
+
+matches = cast(Callable[[Record, int], int], intrinsic(_matches))
+"""A bit for each of the sixteen 32-bit words from a record on that equal a value. The caller checks their end."""
+
+
+def _hint(builder: Any, pointer: Any, size: int) -> None:
+    word = ir.IntType(32)
+    start = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in {*range(0, size, _CACHE_LINE_BYTES), size - 1 if size > 8 else 0}:
+        builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+
+
 def _prefetch(typing_context: Any, target: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        start = builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in {*range(0, target.size, _CACHE_LINE_BYTES), target.size - 1 if target.size > 8 else 0}:
-            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+        _hint(builder, arguments[0], target.size)
         return context.get_dummy_value()
 
     return types.none(target), generate
 
 
+def _prefetch_bytes(typing_context: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(data)(context, builder, arguments[0])
+        _hint(builder, builder.gep(array.data, [arguments[1]]), _CACHE_LINE_BYTES)
+        return context.get_dummy_value()
+
+    return types.none(data, types.int64), generate
+
+
 prefetch = cast(Callable[[Record], None], intrinsic(_prefetch))
 """Start loading a record that will be needed soon. Waiting for memory is most of what a large table costs."""
+prefetch_bytes = cast(Callable[[Bytes, int], None], intrinsic(_prefetch_bytes))
+"""The same for 64 bytes from an offset. It may lie outside the array, since a prefetch cannot fault."""

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from hivegate.broker import Broker
 from hivegate.errors import InputError
 from hivegate.identity import gateway_name, mac_address
+from hivegate.state.retention import DEFAULT_DAYS, DEFAULT_MB
 from hivegate.text import seconds_in
 from hivegate.web_address import LOOPBACK, WebAddress, host_and_port, is_loopback, is_wildcard, page_url
 
@@ -143,8 +144,8 @@ class Metrics(_Section):
 
 
 class Retention(_Section):
-    days: Annotated[int, Field(ge=1, le=36_500)] = 90
-    max_mb: Annotated[int, Field(ge=4, le=100_000)] = 100
+    days: Annotated[int, Field(ge=1, le=36_500)] = DEFAULT_DAYS
+    max_mb: Annotated[int, Field(ge=4, le=100_000)] = DEFAULT_MB
 
     @property
     def max_bytes(self) -> int:

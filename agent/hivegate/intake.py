@@ -42,7 +42,9 @@ class Intake:
         decoder = self.decoder
         for chunks in files:
             frames, packets, problems = decoder.frames, decoder.packets, decoder.problems
-            yield from self._decode(chunks)
+            for chunk in chunks:
+                yield from decoder.decode(chunk, hold=files.more_is_at_hand())
+            yield decoder.flush()
             frames, packets = decoder.frames - frames, decoder.packets - packets
             new = {reason: count - problems.get(reason, 0) for reason, count in decoder.problems.items()}
             foreign = new.pop(PROBLEMS[NOT_IP], 0)

@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from hivegate.config import Config
 from hivegate.incidents.alerts import Alert
 from hivegate.learning.samples import Samples
 from hivegate.meter.census import census
@@ -15,6 +15,9 @@ from hivegate.state.database import Database
 from hivegate.text import mac_text
 from hivegate_models.errors import ModelError
 
+if TYPE_CHECKING:
+    from hivegate.config import Config
+
 MAX_INCIDENTS_HELD_AT_ONCE = 50
 """The samples of further incidents are only among the recent ones."""
 _log = logging.getLogger(__name__)
@@ -23,7 +26,7 @@ _log = logging.getLogger(__name__)
 class Recorder:
     """Its methods raise sqlite3.Error when the database cannot be written, and have then changed nothing."""
 
-    def __init__(self, database: Database, sensor: Sensor, config: Config | None) -> None:
+    def __init__(self, database: Database, sensor: Sensor, config: "Config | None") -> None:
         """Without a configuration, devices keep the names that they were given before, and no alert is dropped."""
         self.database, self._sensor, self._config = database, sensor, config
         self._started_s = time.monotonic() - retention.running_s(database)
@@ -42,7 +45,7 @@ class Recorder:
             sensor.habits.restore(saved)
         self.load()
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: "Config") -> None:
         self._config, self._configured_names = config, config.devices
 
     def load(self) -> None:
@@ -66,27 +69,36 @@ class Recorder:
                 alerts.add(self.database, event, time.monotonic() - self._started_s, undelivered=undelivered)
                 if len(self._unheld) < MAX_INCIDENTS_HELD_AT_ONCE and event["hivegate"]["kind"] != "test":
                     self._unheld[event["hivegate"]["incident"]] = event
-            lost = retention.make_room(self.database, self._config.retention.max_mb * 10**6) if self._config else 0
+            lost = retention.make_room(self.database, self._config.retention.max_bytes) if self._config else 0
         self.lost += lost
 
     @property
     def has_unheld_incidents(self) -> bool:
         return bool(self._unheld)
 
-    def save_samples(self) -> None:
-        running_s, limits = time.monotonic() - self._started_s, (self._config or Config()).retention
+    def make_way(self) -> None:
+        """Save the least that lets the collector go on."""
+        if self.collector.is_filling:
+            self.save_samples(tallies=self.collector.activity.is_filling)
+
+    def save_samples(self, *, tallies: bool = True) -> None:
+        running_s = time.monotonic() - self._started_s
+        days, max_bytes = retention.DEFAULT_DAYS, retention.DEFAULT_MB * 10**6
+        if self._config:
+            days, max_bytes = self._config.retention.days, self._config.retention.max_bytes
         self._unsaved = self._unsaved or self.collector.drain()
-        self._untallied = self._untallied if any(self._untallied) else self.collector.activity.drain()
+        if tallies and not any(self._untallied):
+            self._untallied = self.collector.activity.drain()
         if self._unsaved or self._unheld or any(self._untallied):
             with self.database.writing():
                 for samples in self._unsaved:
                     recent.add(self.database, samples, running_s)
                     contacts.add(self.database, samples, running_s)
                 activity.add(self.database, *self._untallied, running_s)
-                retention.expire_tallies(self.database, running_s, limits.days, limits.max_mb * 10**6)
+                retention.expire_tallies(self.database, running_s, days, max_bytes)
                 for event in self._unheld.values():
                     recent.hold(self.database, event)
-                recent.expire(self.database, running_s, limits.days, limits.max_mb * 10**6)
+                recent.expire(self.database, running_s, days, max_bytes)
         self._unsaved, self._unheld, self._untallied = [], {}, ([], [])
 
     def save(self, precision_s: float, **facts: str) -> None:
@@ -106,5 +118,5 @@ class Recorder:
             if self._config:
                 devices.give_names(self.database, self._config.devices)
                 limits = self._config.retention
-                retention.expire(self.database, running_s - limits.days * 86_400, limits.max_mb * 10**6)
+                retention.expire(self.database, running_s - limits.days * 86_400, limits.max_bytes)
         self._saved_us, self._habits_s = now_us, running_s if with_habits else self._habits_s

@@ -8,13 +8,16 @@ import random
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
-from hivegate.compiled import Record, fold, inner, prefetch, record
+from hivegate.compiled import Record, fold, inner, matches, prefetch, record
 
 WAYS = 8
 KEY = record(a="i8", b="i8", c="i8")
 """The secret of a hash, so that a sender cannot choose traffic that collides."""
 _SLOT = record(tag="i4", worth="i4")
+_TAG_WORDS = 0x5555  # A set is one cache line, in which every other word is a tag.
 
 
 def index(capacity: int) -> np.dtype[Any]:
@@ -28,6 +31,11 @@ def make_key(seed: int | None) -> tuple[int, ...]:
     return tuple(source.getrandbits(63) | 1 for _ in KEY.names or ())
 
 
+def candidates(digests: NDArray[np.int64], capacity: int) -> NDArray[np.int64]:
+    """For Python code: a row for each hash, of the slots that may hold it."""
+    return (digests & (capacity - WAYS))[:, None] + np.arange(WAYS)
+
+
 @inner
 def mix(key: Record, one: int, other: int) -> int:
     return fold(fold(one ^ key.a, other ^ key.b), key.c)
@@ -36,21 +44,15 @@ def mix(key: Record, one: int, other: int) -> int:
 @inner
 def expect(table: Record, digest: int) -> None:
     """The hash will be looked up soon."""
-    first = digest & (len(table.slots) - WAYS)
-    prefetch(table.slots[first])
-    prefetch(table.slots[first + WAYS - 1])
+    prefetch(table.slots[digest & (len(table.slots) - WAYS)])
 
 
 @inner
 def find(table: Record, digest: int) -> int:
     """The slot that holds the hash, or -1."""
     first = digest & (len(table.slots) - WAYS)
-    tag = (digest >> 32) | 1
-    found = -1
-    for way in range(WAYS):
-        if table.slots[first + way].tag == tag:
-            found = first + way
-    return found
+    tags = matches(table.slots[first], (digest >> 32) | 1) & _TAG_WORDS
+    return first + (trailing_zeros(tags) >> 1) if tags else -1
 
 
 @inner

@@ -4,6 +4,7 @@ Nothing is fitted to data, so every gateway encodes a row alike and weights from
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,16 @@ class Encoder:
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = encoded[start : start + _BLOCK_ROWS]
             ones = self._ones[: len(block)]
-            block[:] = rows[start : start + _BLOCK_ROWS]
-            block += ones
+            np.add(rows[start : start + _BLOCK_ROWS], ones, out=block, casting="same_kind")
             np.log(block, out=block)  # Vectorised on more processors than log1p is.
             block *= self._factors[: len(block)]
             np.minimum(block, ones, out=block)
         return encoded
 
 
+_encoder = lru_cache(maxsize=2)(Encoder)
+
+
 def encode(rows: NDArray[np.float32], columns: Sequence[Column]) -> NDArray[np.float32]:
     """Map finite, non-negative raw values to 0..1: min(log(1 + x) / log(1 + ceiling), 1)."""
-    return Encoder(columns)(rows)
+    return _encoder(tuple(columns))(rows)

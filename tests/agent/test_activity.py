@@ -51,7 +51,24 @@ def test_more_devices_than_the_index_holds_are_counted_exactly():
 
 def test_past_its_limit_no_other_sum_is_begun_until_they_are_saved():
     activity = Activity()
-    take(activity, connections(np.arange(MAX_WAITING + 9) * 60, 0))
-    assert activity.drain() == ([Minute(60 * at, 1, 101) for at in range(MAX_WAITING)], [])
+    take(activity, connections([0] * (MAX_WAITING + 9), 1 + np.arange(MAX_WAITING + 9)))
+    assert activity.is_filling
+    minutes, hours = activity.drain()
+    assert (minutes[0].flows, len(hours)) == (MAX_WAITING + 9, MAX_WAITING - 1)
     take(activity, connections([0], 0))
     assert activity.drain() == ([Minute(0, 1, 101)], [])
+
+
+def test_of_months_between_two_saves_the_last_days_remain_and_the_hours_of_a_device_that_left_early():
+    activity, minutes_s = Activity(), np.arange(2 * MAX_WAITING) * 60
+    take(activity, connections([0], 2))
+    for part_s in np.split(minutes_s, 50):
+        take(activity, connections(part_s, 1))
+        assert not activity.is_filling
+    minutes, hours = activity.drain()
+    assert minutes[-1440:] == [Minute(start_s, 1, 101) for start_s in minutes_s[-1440:]]
+    flows = Counter()
+    for hour in hours:
+        flows[hour.mac, hour.start_s] += hour.flows
+    assert flows[mac_text(2), 0] == 1
+    assert {flows[mac_text(1), minutes_s[-1] // 3600 * 3600 - ago * 3600] for ago in range(1, 168)} == {60}

@@ -1,9 +1,12 @@
 """Capture files, plain or gzip, and standard input, as one stream of frames."""
 
+import fcntl
 import logging
 import os
+import select
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
@@ -18,6 +21,8 @@ from hivegate.errors import InputError
 Capture: TypeAlias = str | os.PathLike[str] | BinaryIO
 """A path, `-` for standard input, or an open binary file."""
 
+_PATIENCE_S = 0.1
+_PIPE_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
 
 
@@ -32,6 +37,8 @@ class CaptureFiles:
         single = isinstance(captures, str | os.PathLike) or hasattr(captures, "read")
         self._captures = cast(list[Capture], [captures] if single else list(cast(Iterable[Capture], captures)))
         self._fault: InputError | None = None
+        self._pipe: select.poll | None = None
+        self._due_s = 0.0
         self.name = ""
         """The capture that is being read."""
         self.paths = [
@@ -47,6 +54,16 @@ class CaptureFiles:
     def __iter__(self) -> Iterator[Iterator[Chunk]]:
         """The chunks of each capture in turn."""
         return map(self._read, self._captures)
+
+    def more_is_at_hand(self) -> bool:
+        """Whether the next chunk is worth waiting for. Packets from a pipe are held back for _PATIENCE_S at most."""
+        if self._pipe is None:
+            return True
+        left_s = self._due_s - time.monotonic()
+        if left_s > 0 and self._pipe.poll(1000 * left_s):
+            return True
+        self._due_s = time.monotonic() + _PATIENCE_S
+        return False
 
     def fail(self, problem: str) -> None:
         """Note a fault of the current capture. All but the last are logged."""
@@ -80,6 +97,7 @@ class CaptureFiles:
         else:
             self.name, stream = "the capture", BufferedReader(capture)  # type: ignore[arg-type]
             stack.callback(stream.detach)  # The caller's file stays open.
+        self._pipe = None if stream.seekable() else _watched(stream)
         return gunzip.Gunzip(stream) if stream.peek(1).startswith(gunzip.FIRST_BYTE) else stream
 
     def _parse(self, window: Window) -> Iterator[Chunk]:
@@ -98,3 +116,11 @@ class CaptureFiles:
                 self.fail("is empty or too short to be a capture; record it again, such as with `tcpdump -w`")
         except DamagedError as error:
             self.fail(f"is damaged at byte {window.position}: {error}; results stop there. `pcapfix` may repair it")
+
+
+def _watched(stream: BufferedIOBase) -> "select.poll":
+    pipe = select.poll()
+    with suppress(OSError):  # A socket has no such size, and a stream of the caller's may have no descriptor.
+        pipe.register(stream, select.POLLIN)
+        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return pipe

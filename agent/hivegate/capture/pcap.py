@@ -6,7 +6,7 @@ import numpy as np
 
 from hivegate.capture.frames import FRAME, FRAMES_PER_CHUNK, Chunk
 from hivegate.capture.window import MAX_RECORD_BYTES, DamagedError, Window, word
-from hivegate.compiled import SECOND, Bytes, Records, kernel
+from hivegate.compiled import SECOND, Bytes, Records, kernel, prefetch_bytes
 
 MAGICS = {
     b"\xd4\xc3\xb2\xa1": (False, False),
@@ -17,6 +17,7 @@ MAGICS = {
 """The first four bytes, and what they mean: (big-endian, nanoseconds)."""
 _FILE_HEADER_BYTES = 24
 _RECORD_HEADER_BYTES = 16
+_AHEAD_BYTES = 1024
 
 
 def read(window: Window) -> Iterator[Chunk]:
@@ -49,6 +50,7 @@ def _split(
             return count, at, True
         if at + size > len(data):
             break
+        prefetch_bytes(data, at + _AHEAD_BYTES)
         fraction = word(data, at + 4, big_endian)
         frame = frames[count]
         frame.time_us = word(data, at, big_endian) * SECOND + (fraction // 1000 if nanoseconds else fraction)

@@ -8,7 +8,7 @@ from hivegate.compiled import Bytes, be16, be32, inner, le16, le32
 
 MAX_RECORD_BYTES = 1 << 20
 """The longest packet record. libpcap stops at 256 KiB and Linux merges segments up to 512 KiB."""
-_READ_BYTES = 1 << 21
+_READ_BYTES = 1 << 20
 
 
 class CutShortError(Exception):

@@ -52,7 +52,7 @@ def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger("hivegate").setLevel(logging.INFO)
     # Start-up makes many objects that all stay. Collecting among them would cost a tenth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and the networks are small.
     try:
         app(prog_name="hivegate")

@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hivegate.api import sensor_for_replay
 from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
-from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.commands.context import settings
 from hivegate.commands.reporting import give_account
 from hivegate.host import places
@@ -20,7 +18,6 @@ from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.text import plural
 
 if TYPE_CHECKING:
-    from hivegate.recorder import Recorder
     from hivegate.web.report import Report
 
 _log = logging.getLogger(__name__)
@@ -28,11 +25,6 @@ _log = logging.getLogger(__name__)
 
 def _nothing() -> None:
     pass
-
-
-def _save_samples(recorder: "Recorder") -> None:
-    if recorder.collector.waiting > MAX_WAITING_ROWS // 2:
-        recorder.save_samples()
 
 
 def _page(report: Path, files: CaptureFiles) -> "Report":
@@ -79,9 +71,10 @@ def replay(
             places.become_owner(state)
             database = stack.enter_context(opened(state, create=True))
             database.lock()
+            database.sql.execute("PRAGMA synchronous = NORMAL")  # What a power cut loses can be replayed again.
             recorder = Recorder(database, sensor, chosen)
             stack.callback(recorder.save, 0)
-            pulse = partial(_save_samples, recorder)
+            pulse = recorder.make_way
             outlets.append(lambda event: recorder.save_events([(event, False)]))
         outlets.append(JsonLines(closings=closings).send if as_json else Table().send)
         stack.enter_context(progress(lambda: f"{sensor.counts['packets']:,} packets"))

@@ -14,7 +14,6 @@ from itertools import islice
 import psutil
 
 from hivegate.capture.live import LiveCapture
-from hivegate.collector import MAX_WAITING_ROWS
 from hivegate.config import Config
 from hivegate.daemon.courier import Courier, Unsaved
 from hivegate.daemon.health import Vitals
@@ -185,7 +184,7 @@ class Keeper:
                 courier.send_stored(database)
         if not self._recorder.has_unheld_incidents:
             self._held_s = time.monotonic()
-        if time.monotonic() - self._held_s >= _HOLD_AFTER_S or self._recorder.collector.waiting > MAX_WAITING_ROWS // 2:
+        if time.monotonic() - self._held_s >= _HOLD_AFTER_S or self._recorder.collector.is_filling:
             self._recorder.save_samples()
         if requests or time.monotonic() - self._saved_s >= self._save_period_s():
             self._troubles.pop("disk", None)

@@ -6,7 +6,20 @@ import numpy as np
 
 from hivegate import slots
 from hivegate.capture.frames import Chunk
-from hivegate.compiled import Bytes, Record, Records, clear, copy, inner, kernel, record
+from hivegate.compiled import (
+    Bytes,
+    Record,
+    Records,
+    clear,
+    copy,
+    copy_bytes,
+    inner,
+    kernel,
+    new_state,
+    prefetch,
+    prefetch_bytes,
+    record,
+)
 from hivegate.decode import link, network
 from hivegate.decode.packets import (
     DHCP_SERVER_PORT,
@@ -33,7 +46,10 @@ MAX_FRAGMENTED_DATAGRAMS = 4096
 """Whose ports are remembered for their later fragments. A fragment without them counts under port 0."""
 MAX_KEPT_BYTES = 4096
 """Of one DNS or DHCP payload."""
+PACKETS_PER_BATCH = 24_576
+"""Handing a batch through the threads costs as much as a thousand packets do."""
 _PAYLOAD_BYTES_PER_BATCH = 1 << 20
+_AHEAD = 8  # Frames and records are loaded this far ahead.
 
 _DATAGRAM = record(src_port="u2", dst_port="u2", protocol="u2", marks="u1")
 _DECODER = record(
@@ -42,6 +58,7 @@ _DECODER = record(
     packets="i8",
     problems=("i8", len(PROBLEMS) + 1),
     unknown_link="i8",
+    count="i8",  # Of the records in the batch that is being filled.
     kept_bytes="i8",
     datagram_index=slots.index(MAX_FRAGMENTED_DATAGRAMS),
     datagrams=(_DATAGRAM, MAX_FRAGMENTED_DATAGRAMS),
@@ -51,20 +68,30 @@ _DECODER = record(
 
 class Decoder:
     def __init__(self, seed: int | None = 0) -> None:
-        self._states = np.zeros(1, _DECODER)
+        self._states = new_state(_DECODER)
         self._state = self._states[0]
         self._state["key"] = slots.make_key(seed)
+        self._packets: Records = np.empty(0, PACKET)
 
-    def decode(self, chunk: Chunk) -> Iterator[Batch]:
-        """At least one batch. Each owns its memory."""
+    def decode(self, chunk: Chunk, *, hold: bool = False) -> Iterator[Batch]:
+        """Batches that own their memory. With `hold`, the last waits to be filled by further chunks, or for `flush`."""
         frames = chunk.frames
         while True:
-            packets = np.empty(len(frames) + len(frames) // 16 + 2, PACKET)  # The extra room is for quotes.
-            done, count, kept_bytes = _decode(self._states, chunk.data, frames, packets)
-            yield Batch(packets[:count], self._state["payloads"][:kept_bytes].copy(), chunk.idle_until_us)
-            frames = frames[done:]
+            if not len(self._packets):
+                room = len(frames) + len(frames) // 16 + 2  # The extra is for quotes.
+                self._packets = np.empty(PACKETS_PER_BATCH if hold else room, PACKET)
+            frames = frames[_decode(self._states, chunk.data, frames, self._packets) :]
             if not len(frames):
-                return
+                break
+            yield self.flush(chunk.idle_until_us)
+        if not hold:
+            yield self.flush(chunk.idle_until_us)
+
+    def flush(self, idle_until_us: int = 0) -> Batch:
+        state = self._state
+        batch = Batch(self._packets[: state["count"]], state["payloads"][: state["kept_bytes"]].copy(), idle_until_us)
+        self._packets, state["count"], state["kept_bytes"] = np.empty(0, PACKET), 0, 0
+        return batch
 
     @property
     def frames(self) -> int:
@@ -131,9 +158,7 @@ def _keep_payload(state: Record, data: Bytes, at: int, end: int, packet: Record)
     mdns_answer = packet.src_port == MDNS_PORT and at + 3 <= end and data[at + 2] & 0x80 != 0
     if dns or (packet.protocol == UDP and (packet.dst_port == DHCP_SERVER_PORT or mdns_answer)):
         source = data[at : min(end, at + MAX_KEPT_BYTES)]
-        target = state.payloads[state.kept_bytes :]
-        for offset in range(min(len(source), len(target))):
-            target[offset] = source[offset]
+        copy_bytes(state.payloads[state.kept_bytes :], source)
         packet.kept_at, packet.kept_length = state.kept_bytes, len(source)
         state.kept_bytes += len(source)
 
@@ -168,13 +193,15 @@ def _decode_frame(state: Record, data: Bytes, frame: Record, packets: Records, c
 
 
 @kernel
-def _decode(states: Records, data: Bytes, frames: Records, packets: Records) -> tuple[int, int, int]:
-    """Decode until the frames or the room run out. Returns the frames used, records made and payload bytes kept."""
+def _decode(states: Records, data: Bytes, frames: Records, packets: Records) -> int:
+    """Decode until the frames or the room run out. Returns the number of frames used."""
     state = states[0]
-    state.kept_bytes = 0
-    done = count = 0
+    done, count = 0, state.count
     while done < len(frames) and count + 2 <= len(packets) and state.kept_bytes + MAX_KEPT_BYTES <= len(state.payloads):
         before = count
+        if done + _AHEAD < len(frames) and count + _AHEAD < len(packets):
+            prefetch_bytes(data, frames[done + _AHEAD].start)
+            prefetch(packets[count + _AHEAD])
         count, problem = _decode_frame(state, data, frames[done], packets, count)
         state.frames += 1
         state.packets += count > before
@@ -183,4 +210,5 @@ def _decode(states: Records, data: Bytes, frames: Records, packets: Records) -> 
             if problem == UNKNOWN_LINK:
                 state.unknown_link = frames[done].link
         done += 1
-    return done, count, state.kept_bytes
+    state.count = count
+    return done

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hivegate import slots
 from hivegate.addresses import same
-from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, record
+from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, new_state, prefetch, record
 from hivegate.decode.packets import ARP, TCP, UDP
 from hivegate.incidents import weights
 from hivegate.incidents.habits import turn
@@ -32,6 +32,7 @@ MAX_SUSPECTS = 1 << 12
 MAX_TALLIES = 1 << 17
 """Distinct flows, hosts and ports, over all suspects. Beyond it, some are counted again."""
 _FLOWS_REMEMBERED = 8192
+_AHEAD = 6
 _PAUSE_US = 120 * SECOND
 _DOUBT_SCORE = 0.2
 _DOUBT_WEIGHT = 0.5
@@ -90,7 +91,7 @@ class Evidence:
     """`thresholds` holds for each kind the score that flags a row, and under KIND_weight what raises a suspect."""
 
     def __init__(self, classes: Sequence[str], thresholds: Mapping[str, float], seed: int | None) -> None:
-        self._states = np.zeros(1, _STATE)
+        self._states = new_state(_STATE)
         state = self._states[0]
         state["key"] = slots.make_key(seed)
         self.suspects: Records = state["suspects"]
@@ -118,15 +119,26 @@ class Evidence:
 
 def answered(suspect: Record) -> int:
     """Flows that were answered. For an attack on ports, the ping or ARP that went before it does not count."""
-    return int(suspect["open_ports" if suspect["top_protocol"] in (TCP, UDP) else "answered"])
+    on_ports = suspect["top_protocol"] in (TCP, UDP) or suspect["ports"] > max(suspect["hosts"], suspect["protocols"])
+    return int(suspect["open_ports" if on_ports else "answered"])
+
+
+@inner
+def _tally_digest(state: Record, suspect: Record, what: int, value: int) -> int:
+    return slots.mix(state.key, suspect.serial * 4 + what, value)
+
+
+@inner
+def _other_host(state: Record, suspect: Record, row: Record) -> int:
+    other = row.src.address if suspect.kind == FLOOD else row.dst.address
+    return slots.mix(state.key, other.low, other.high)
 
 
 @inner
 def _tally(state: Record, suspect: Record, what: int, value: int, amount: float, now_us: int) -> tuple[float, bool]:
     """Add to the suspect's count for one flow, host or port. Returns the sum, and whether it is the first."""
     # A count that keeps growing outlives the single entries of a spoofed flood.
-    digest = slots.mix(state.key, suspect.serial * 4 + what, value)
-    slot, taken = slots.claim(state.tally_index, digest, slots.recency(now_us))
+    slot, taken = slots.claim(state.tally_index, _tally_digest(state, suspect, what, value), slots.recency(now_us))
     state.tallies[slot] = amount if taken else state.tallies[slot] + amount
     if not taken:
         state.tally_index.slots[slot].worth = slots.recency(now_us) + 60
@@ -189,8 +201,7 @@ def _suspect(state: Record, kind: int, row: Record) -> int:
 def _count(state: Record, suspect: Record, row: Record, seen: Record, score: float) -> float:
     """Add the row to the suspect's counts. Returns its weight."""
     now_us, packets = row.time_us, float(row.packets)
-    other = row.src.address if suspect.kind == FLOOD else row.dst.address
-    host_packets, new_host = _tally(state, suspect, 0, slots.mix(state.key, other.low, other.high), packets, now_us)
+    host_packets, new_host = _tally(state, suspect, 0, _other_host(state, suspect, row), packets, now_us)
     has_port = row.protocol in (TCP, UDP)
     port = row.dst_port if has_port else 0
     port_packets, new_port = _tally(state, suspect, 1, row.protocol << 16 | port, packets, now_us)
@@ -275,6 +286,11 @@ def _weigh(
             continue
         slot = _suspect(state, kind, row)
         suspect, rule = state.suspects[slot], state.rules[kind]
+        if at + 2 * _AHEAD < len(rows):  # In a large attack, the next rows are the same suspect's.
+            prefetch(rows[at + 2 * _AHEAD])
+            prefetch(features[at + _AHEAD])
+            host = _other_host(state, suspect, rows[at + _AHEAD])
+            slots.expect(state.tally_index, _tally_digest(state, suspect, 0, host))
         suspect.weight += _count(state, suspect, row, seen, score)
         worth = slots.recency(row.time_us) + int(min(suspect.weight, 60.0) * 10)
         if suspect.weight >= rule.weight:

@@ -8,16 +8,17 @@ are marked unusual for a day, and so are those of an hour that is far beyond its
 Times here are Unix seconds, and the table is saved whole, with its key.
 """
 
-import io
 import math
+from collections import namedtuple
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hivegate import slots
+from hivegate import arrays, slots
 from hivegate.addresses import is_ipv4
-from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, record
+from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, new_state, prefetch, record
 from hivegate.decode.packets import ARP, DHCP_SERVER_PORT, DNS_PORT, TCP, UDP
 from hivegate.meter.devices import PARTY
 
@@ -35,6 +36,7 @@ _ROAMING_NETWORKS = 4  # A service that was found in this many networks without 
 _FAR_BEYOND = 20
 _LEAST_BYTES, _LEAST_FLOWS = 50e6, 1000
 _ICMP_BYTES = 20_000
+_AHEAD = 8
 _HOUSEKEEPING_PORTS = (DNS_PORT, DHCP_SERVER_PORT, DHCP_SERVER_PORT + 1, 123, 546, 547)
 
 USUAL, NEW_HABIT, VOLUME, RHYTHM = range(4)
@@ -53,6 +55,8 @@ _PROFILE = record(
     most_bytes="f8",
     most_flows="f8",
 )
+_Profile = namedtuple("_Profile", _PROFILE.names or ())  # type: ignore[misc]
+"""For Python code, which reads a record's fields slowly."""
 _HABIT = record(new_until_s="i8", count="i8")
 """`new_until_s` is in the device's watched time."""
 _STATE = record(
@@ -75,7 +79,7 @@ class Normal(NamedTuple):
 
 class Habits:
     def __init__(self, seed: int | None) -> None:
-        self._states = np.zeros(1, _STATE)
+        self._states = new_state(_STATE)
         self._state = self._states[0]
         self._state["key"] = slots.make_key(seed)
 
@@ -89,25 +93,22 @@ class Habits:
     def normals(self) -> dict[int, Normal]:
         """By MAC."""
         profiles = self._state["profiles"]
-        return {
-            int(each["mac"]): Normal(_state_of(each), int(each["watched_s"]), int(each["habits"]))
-            for each in profiles[profiles["mac"] != 0].view(np.recarray)
-        }
+        known: Iterable[Record] = map(_Profile._make, profiles[profiles["mac"] != 0].tolist())
+        return {each.mac: Normal(_state_of(each), each.watched_s, each.habits) for each in known}
 
     def dump(self) -> bytes:
-        arrays = {"key": np.array(self._state["key"])}
+        parts = {"key": np.array(self._state["key"])}
         for index, values in _TABLES:
             used = np.flatnonzero(self._state[index]["slots"]["tag"])
-            arrays |= {f"{index}_at": used, index: self._state[index]["slots"][used], values: self._state[values][used]}
-        np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **arrays)
-        return file.getvalue()
+            parts |= {f"{index}_at": used, index: self._state[index]["slots"][used], values: self._state[values][used]}
+        return arrays.pack(parts)
 
     def restore(self, saved: bytes) -> None:
-        arrays = np.load(io.BytesIO(saved))
-        self._state["key"] = arrays["key"]
+        parts = arrays.unpack(saved)
+        self._state["key"] = parts["key"]
         for index, values in _TABLES:
-            self._state[index]["slots"][arrays[f"{index}_at"]] = arrays[index]
-            self._state[values][arrays[f"{index}_at"]] = arrays[values]
+            self._state[index]["slots"][parts[f"{index}_at"]] = parts[index]
+            self._state[values][parts[f"{index}_at"]] = parts[values]
 
 
 def _state_of(profile: Record) -> str:
@@ -211,6 +212,7 @@ def _judge(states: Records, rows: Records, features: Records, scores: NDArray[np
     state = states[0]
     for at in range(len(rows)):
         row, seen = rows[at], features[at]
+        prefetch(rows[min(at + _AHEAD, len(rows) - 1)])
         row.unusual = USUAL
         if scores[at, 1] + scores[at, 2] >= 0.5:  # A scan or a flood is no habit, and would fill the table.
             continue

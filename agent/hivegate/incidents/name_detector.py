@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hivegate.compiled import SECOND, Record
+from hivegate.compiled import SECOND, Record, Records
 from hivegate.incidents import name_weights
 from hivegate.incidents.alerts import Facts
 from hivegate.incidents.findings import Finding, Parties
 from hivegate.incidents.kinds import KINDS
 from hivegate.incidents.register import Register
 from hivegate.incidents.timeline import Stepwise
-from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE
+from hivegate.meter.lookups import FAILED, IN_BUSY_ZONE, names_in
 from hivegate.meter.rows import Reading
 from hivegate.text import plural, printable, span
 from hivegate_models.known_domains import KnownDomains
@@ -22,20 +22,37 @@ from hivegate_models.tokens import DGA, DNS_TUNNEL
 
 MAX_TALLIES = 2048
 """Of devices with failing domains, and of pairs of device and zone. The least recently used is dropped."""
-MAX_CACHED_SCORES = 4096
+MAX_CACHED_SCORES = 16_384
 SAMPLE_NAMES = 5
 _REMEMBERED_DOMAINS = 64
 _ENCODED_SCORE = 0.5
 _KINDS = ("dga", "dns_tunnel")
+_Address = tuple[int, int]
+
+
+class _Counts(NamedTuple):
+    """Fields of a look-up, as Python values, since a record's are slow to read."""
+
+    time_us: int
+    why: int
+    type: int
+    names: int
+    name_bytes: int
+    failures: int
+    successes: int
+    zone: tuple[int, ...]
 
 
 class _Clue(NamedTuple):
     kind: str
     lookup: Record
+    device: _Address
+    counts: _Counts
     name: bytes
     subject: bytes
     """The failing domain, or the zone."""
     scored: bytes
+    """What the network is asked about; nothing for a well-known domain, whose score would change nothing."""
     detail: bytes
     """For a zone, the labels under it; for a domain, nothing if it was asked for itself."""
 
@@ -65,8 +82,8 @@ class _Tally:
 @dataclass(eq=False)
 class _Case:
     tally: _Tally
-    open_cases: dict[tuple[str, bytes], "_Case"]
-    key: tuple[str, bytes]
+    open_cases: dict[tuple[str, _Address], "_Case"]
+    key: tuple[str, _Address]
     strong_at_us: int
 
     def strong_us(self) -> int:
@@ -110,18 +127,22 @@ def _shortened(name: str) -> str:
     return name if len(name) <= 60 else f"{name[:24]}...{name[-33:]}"
 
 
-def _clues(lookup: Record) -> Iterator[_Clue]:
-    if lookup["dst"]["inside"] and not lookup["src"]["inside"]:
-        return  # A stranger asking a server of ours is not an infected device.
-    name, why = lookup["name"]["text"][: lookup["name"]["length"]].tobytes(), int(lookup["why"])
-    if why & FAILED:
-        domain, bare = name_weights.failing_domain(name)
-        if domain:
-            yield _Clue("dga", lookup, name, domain, domain, b"" if bare else name)
-    if why & IN_BUSY_ZONE:
-        labels, zone = name_weights.tunnel_parts(name)
-        if labels:  # The network never sees the zone, so any will do.
-            yield _Clue("dns_tunnel", lookup, name, zone, labels + b".example.com", labels)
+def _clues(lookups: Records, known: KnownDomains) -> Iterator[_Clue]:
+    # A stranger asking a server of ours is not an infected device.
+    lookups = lookups.compress(lookups["src"]["inside"] | ~lookups["dst"]["inside"])
+    devices, fields = lookups["src"]["address"].tolist(), lookups[list(_Counts._fields)].tolist()
+    for lookup, device, counts, name in zip(
+        lookups, devices, map(_Counts._make, fields), names_in(lookups), strict=True
+    ):
+        if counts.why & FAILED:
+            domain, bare = name_weights.failing_domain(name)
+            if domain:
+                scored = b"" if domain in known else domain
+                yield _Clue("dga", lookup, device, counts, name, domain, scored, b"" if bare else name)
+        if counts.why & IN_BUSY_ZONE:
+            labels, zone = name_weights.tunnel_parts(name)
+            if labels:  # The zone has no part in this score, and punycode is not given one of its own.
+                yield _Clue("dns_tunnel", lookup, device, counts, name, zone, labels + b".xn--.com", labels)
 
 
 class NameDetector(Stepwise[tuple[_Clue, float]]):
@@ -129,9 +150,9 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
         super().__init__(register)
         self.use(scorer)
         self._scorer, self._known = self._next
-        self._scores: dict[bytes, list[float]] = {}
-        self._tallies: dict[str, OrderedDict[tuple[bytes, bytes], _Tally]] = {kind: OrderedDict() for kind in _KINDS}
-        self._cases: dict[tuple[str, bytes], _Case] = {}
+        self._scores: OrderedDict[int, float] = OrderedDict()
+        self._tallies: dict[str, OrderedDict[tuple[_Address, bytes], _Tally]] = {kind: OrderedDict() for kind in _KINDS}
+        self._cases: dict[tuple[str, _Address], _Case] = {}
         self._evicted = 0
 
     def use(self, scorer: NameScorer) -> None:
@@ -143,27 +164,40 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
         return {"name suspects evicted": self._evicted}
 
     def give(self, reading: Reading) -> None:
-        allows = self._register.site.allows_lookup
-        clues = [clue for each in reading.lookups for clue in _clues(each) if not allows(clue.kind, each, clue.name)]
-        if len(self._scores) > MAX_CACHED_SCORES or self._next[0] is not self._scorer:
+        if not len(reading.lookups):
+            return
+        if self._next[0] is not self._scorer:
             self._scorer, self._known = self._next
             self._scores.clear()
-        if unknown := list({clue.scored for clue in clues if clue.scored not in self._scores}):
-            self._scores.update(zip(unknown, self._scorer.score(unknown).tolist(), strict=True))
-        for clue in clues:
-            score = self._scores[clue.scored][DGA if clue.kind == "dga" else DNS_TUNNEL]
-            self._waiting.append((int(clue.lookup["time_us"]), (clue, score)))
+        allows = self._register.site.allows_lookup
+        clues = [clue for clue in _clues(reading.lookups, self._known) if not allows(clue.kind, clue.lookup, clue.name)]
+        for clue, score in zip(clues, self._score(clues), strict=True):
+            self._waiting.append((clue.counts.time_us, (clue, score)))
+
+    def _score(self, clues: list[_Clue]) -> list[float]:
+        """The cache is by hash, which is keyed anew in each process, so that long names take no more room."""
+        cache, keys = self._scores, [hash((clue.kind, clue.scored)) for clue in clues]
+        if new := {key: clue for key, clue in zip(keys, clues, strict=True) if key not in cache}:
+            lines = self._scorer.score([clue.scored for clue in new.values()]).tolist()
+            for (key, clue), line in zip(new.items(), lines, strict=True):
+                cache[key] = line[DGA if clue.kind == "dga" else DNS_TUNNEL]
+        scores = [cache[key] for key in keys]
+        for key in keys:
+            cache.move_to_end(key)
+        while len(cache) > MAX_CACHED_SCORES:
+            cache.popitem(last=False)
+        return scores
 
     def _weigh(self, now_us: int, scored: tuple[_Clue, float]) -> None:
         clue, score = scored
-        lookup = clue.lookup
+        device, counts = clue.device, clue.counts
         if clue.kind == "dga":
-            successes = int(lookup["successes"]) / int(lookup["failures"])
-            weight = name_weights.dga_weight(not clue.detail, clue.subject in self._known, score, successes)
+            weight = name_weights.dga_weight(
+                not clue.detail, not clue.scored, score, counts.successes / counts.failures
+            )
         else:
-            zone = name_weights.ZoneCounts(*lookup["zone"].item())
-            weight = name_weights.tunnel_weight(clue.detail, int(lookup["type"]), score >= _ENCODED_SCORE, zone)
-        device = lookup["src"]["address"].tobytes()
+            zone = name_weights.ZoneCounts(*counts.zone)
+            weight = name_weights.tunnel_weight(clue.detail, counts.type, score >= _ENCODED_SCORE, zone)
         tally = self._tally(clue, device, weight, now_us)
         if not tally or (clue.kind == "dga" and not _is_new(tally, clue.subject)):
             return
@@ -172,10 +206,10 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
             _forgive_probes(tally, name_weights.probe_suffix(clue.subject), weight, now_us)
         tally.weight = max(tally.weight, 0.0)
         tally.last_us = now_us
-        tally.names += int(lookup["failures" if clue.kind == "dga" else "names"])
-        tally.name_bytes += int(lookup["name_bytes"]) * (clue.kind != "dga")
+        tally.names += counts.failures if clue.kind == "dga" else counts.names
+        tally.name_bytes += counts.name_bytes * (clue.kind != "dga")
         if weight > 0:
-            tally.sample = lookup.copy()
+            tally.sample = clue.lookup.copy()
             tally.scored += 1
             tally.score_sum += score
             tally.examples.append(clue.name)
@@ -185,7 +219,7 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
                     self._raised = self._cases[key] = _Case(tally, self._cases, key, now_us)
                 self._cases[key].tally, self._cases[key].strong_at_us = tally, now_us
 
-    def _tally(self, clue: _Clue, device: bytes, weight: float, now_us: int) -> _Tally | None:
+    def _tally(self, clue: _Clue, device: _Address, weight: float, now_us: int) -> _Tally | None:
         """The tally that the clue belongs to. Only a clue with weight starts one."""
         tallies, zone = self._tallies[clue.kind], b"" if clue.kind == "dga" else clue.subject
         tally = tallies.pop((device, zone), None)

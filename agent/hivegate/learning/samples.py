@@ -1,6 +1,5 @@
 """Flow rows or names as they are kept for labelling: who and when, and the network's input in bytes."""
 
-import io
 import ipaddress
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hivegate import arrays
 from hivegate_models.columns import Column, encode
 
 NAME_BYTES = 253
@@ -25,6 +25,7 @@ ABOUT = np.dtype(
         ("peer_name", "S56"),
     ]
 )
+_WHOLE = np.dtype((np.void, ABOUT.itemsize))  # NumPy moves these at once, but records field by field.
 
 
 class Samples(NamedTuple):
@@ -63,7 +64,7 @@ class Samples(NamedTuple):
         return self.inputs[:, [column.name for column in self.columns].index(name)]
 
     def where(self, chosen: Any) -> "Samples":
-        return self._replace(about=self.about[chosen], inputs=self.inputs[chosen])
+        return self._replace(about=self.about.view(_WHOLE)[chosen].view(ABOUT), inputs=self.inputs[chosen])
 
     def thinned(self, most: int) -> "Samples":
         return self.where(np.linspace(0, self.size - 1, most).astype(int)) if self.size > most else self
@@ -89,16 +90,16 @@ class Samples(NamedTuple):
 
     def pack(self) -> bytes:
         layout = np.array([tuple(column) for column in self.columns], "S40,S16,f8")
-        np.savez_compressed(file := io.BytesIO(), about=self.about, inputs=self.inputs.T.copy(), columns=layout)
-        return file.getvalue()
+        inputs = np.ascontiguousarray(self.inputs.T) if self.columns else self.inputs.T  # A column repeats itself.
+        return arrays.pack({"about": self.about, "inputs": inputs, "columns": layout})
 
     @classmethod
     def unpack(cls, data: bytes) -> "Samples":
-        arrays = np.load(io.BytesIO(data))
+        parts = arrays.unpack(data)
         columns = tuple(
-            Column(name.decode(), unit.decode(), ceiling) for name, unit, ceiling in arrays["columns"].tolist()
+            Column(name.decode(), unit.decode(), ceiling) for name, unit, ceiling in parts["columns"].tolist()
         )
-        return cls(arrays["about"], np.ascontiguousarray(arrays["inputs"].T), columns)
+        return cls(parts["about"], np.ascontiguousarray(parts["inputs"].T), columns)
 
 
 def as_bytes(encoded: NDArray[np.floating[Any]]) -> NDArray[np.uint8]:
@@ -113,9 +114,8 @@ def join(parts: Sequence[Samples]) -> Samples | None:
     """In the columns of the last part; None if there are no rows."""
     if not (parts := [part.in_columns(parts[-1].columns) for part in parts if part.size]):
         return None
-    return Samples(
-        np.concatenate([p.about for p in parts]), np.concatenate([p.inputs for p in parts]), parts[-1].columns
-    )
+    about = np.concatenate([part.about.view(_WHOLE) for part in parts]).view(ABOUT)
+    return Samples(about, np.concatenate([part.inputs for part in parts]), parts[-1].columns)
 
 
 def address_key(text: str) -> bytes:

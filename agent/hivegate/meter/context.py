@@ -199,6 +199,12 @@ def expect(context: Record, flow: Record) -> None:
 
 
 @inner
+def expect_sender(context: Record, key: Record, address: Record) -> None:
+    """A flow from the address will probably start soon."""
+    slots.expect(context.index, _source_digest(key, address))
+
+
+@inner
 def was_just_called(context: Record, key: Record, flow: Record, now_us: int) -> bool:
     """Whether the flow's receiver began a flow to its sender within the last ten seconds, or a crowd is doing so."""
     receiver = _target_digest(key, flow.src)

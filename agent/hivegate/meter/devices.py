@@ -4,7 +4,7 @@ from hivegate import slots
 from hivegate.addresses import ADDRESS, is_ipv4, is_private
 from hivegate.compiled import Bytes, Record, clear, copy, inner, record
 
-MAX_DEVICES = 1 << 14
+MAX_DEVICES = 1 << 15
 MAX_ADDRESSES = 1 << 15
 NAME_BYTES = 31
 _CLAIM_WORTH = 7 * 86_400  # An address claimed on the link outlives those that were only seen, which may be spoofed.

@@ -120,7 +120,7 @@ def skip_name(data: Bytes, at: int) -> int:
 
 @inner
 def remember_answers(dns: Record, now_us: int) -> None:
-    """Note which addresses the last message gave, and keep the end of its name, right-aligned."""
+    """Note which addresses the last message gave, and keep the end of its name."""
     if dns.answered_count == 0:
         return
     for answer in range(dns.answered_count):
@@ -133,7 +133,7 @@ def remember_answers(dns: Record, now_us: int) -> None:
         clear(kept)
         kept.digest = dns.message.name_digest
         for offset in range(count):
-            kept.tail[NAME_TAIL_BYTES - count + offset] = name.text[name.length - count + offset]
+            kept.tail[offset] = name.text[name.length - count + offset]
 
 
 @inner

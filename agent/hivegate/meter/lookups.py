@@ -7,7 +7,7 @@ Both are sampled per client, on packet time. A zone is here a name's last two la
 
 from hivegate import slots
 from hivegate.addresses import is_private, same
-from hivegate.compiled import SECOND, Record, clear, copy, inner, record
+from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, record
 from hivegate.meter.allowance import ALLOWANCE, spend
 from hivegate.meter.dns import NAME
 from hivegate.meter.quiet_zones import is_under_quiet_zone
@@ -76,6 +76,11 @@ LOOKUPS = record(
     seen_index=slots.index(MAX_SEEN),
     seen=(_SEEN, MAX_SEEN),
 )
+
+
+def names_in(lookups: Records) -> list[bytes]:
+    texts, size = lookups["name"]["text"].tobytes(), NAME["text"].itemsize
+    return [texts[at * size : at * size + length] for at, length in enumerate(lookups["name"]["length"].tolist())]
 
 
 @inner

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.compiled import Record, Records
+from hivegate.compiled import Record, Records, new_state
 from hivegate.decode.packets import PACKET, Batch
 from hivegate.meter import dns, steps, table
 from hivegate.meter.features import COLUMNS
@@ -18,11 +19,12 @@ class Meter:
     """`scoring` asks for rows and features, `exporting` for ended flows. A seed of None makes the hashes secret."""
 
     def __init__(self, *, scoring: bool = True, exporting: bool = False, seed: int | None = 0) -> None:
-        self._states = np.zeros(1, steps.STATE)
+        self._states = new_state(steps.STATE)
         self._state = state = self._states[0]
         state["key"], state["scoring"], state["exporting"] = slots.make_key(seed), scoring, exporting
         self._rows, self._ended, self._clock = state["rows"], state["ended"], state["clock"]
         self._lookups, self._ended_rows = state["sampled"], state["ended_rows"]
+        self._names = state["dns"]["names"].view([("digest", "i8"), ("tail", f"S{dns.NAME_TAIL_BYTES}")])
         self._features = state["features"].view(np.float32).reshape(-1, len(COLUMNS))
 
     def export(self) -> None:
@@ -50,11 +52,16 @@ class Meter:
                 _copy(self._ended_rows[:ended]),
             )
 
+    def names_of(self, digests: NDArray[np.int64]) -> NDArray[np.bytes_]:
+        """The end of the DNS name behind each `dst_name`, or nothing if it is no longer remembered."""
+        tails, named = np.zeros(len(digests), self._names["tail"].dtype), np.flatnonzero(digests)
+        places = slots.candidates(digests[named], len(self._names))
+        which, way = np.nonzero(self._names["digest"][places] == digests[named, None])
+        tails[named[which]] = self._names["tail"][places[which, way]]
+        return tails
+
     def name_of(self, digest: int) -> bytes:
-        """The end of the DNS name behind a row's `dst_name`, if it is still remembered."""
-        names = self._state["dns"]["names"]
-        found = np.flatnonzero(names["digest"] == digest)
-        return names["tail"][found[0]].tobytes().lstrip(b"\0") if digest and len(found) else b""
+        return bytes(self.names_of(np.array([digest]))[0])
 
     @property
     def device_table(self) -> Record:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.compiled import Record, Records, clear, inner, kernel, record
+from hivegate.compiled import Record, Records, clear, inner, kernel, new_state, record
 from hivegate.decode.packets import ARP
 from hivegate.meter.allowance import ALLOWANCE, spend
 
@@ -12,12 +12,23 @@ _MAX_ALLOWANCES = 1 << 14
 # A burst, and rows a second after it.
 _CHANNEL, _HOST, _SENSOR = (60.0, 1 / 300), (600.0, 0.05), (20_000.0, 0.25)
 _NOTABLE_CHANNEL = (60.0, 2.0)  # An incident's later rows differ from its first, and a label must cover them too.
-_STATE = record(key=slots.KEY, whole=ALLOWANCE, index=slots.index(_MAX_ALLOWANCES), parts=(ALLOWANCE, _MAX_ALLOWANCES))
+PLENTY = 50_000
+"""A replay can pass a year in seconds. Once it has this many rows, it takes only one a day of an ordinary channel."""
+_SPARSE_CHANNEL = (1.0, 1 / 86_400)
+_STATE = record(
+    key=slots.KEY,
+    until_sparse="i8",
+    whole=ALLOWANCE,
+    index=slots.index(_MAX_ALLOWANCES),
+    parts=(ALLOWANCE, _MAX_ALLOWANCES),
+)
 
 
 class Sampler:
     def __init__(self, seed: int | None) -> None:
-        self._states = np.zeros(1, _STATE)
+        """A seed of None is for live traffic."""
+        self._states = new_state(_STATE)
+        self._states[0]["until_sparse"] = 1 << 62 if seed is None else PLENTY
         self._states[0]["key"] = slots.make_key(seed)
 
     def choose(self, rows: Records, notable: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -47,14 +58,17 @@ def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: 
         row, now_us = rows[at], rows[at].time_us
         src = slots.mix(state.key, row.src.address.low, row.src.address.high + notable[at])
         dst = slots.mix(state.key, row.dst.address.low, ~row.dst.address.high + notable[at])
-        channel = _NOTABLE_CHANNEL if notable[at] else _CHANNEL
+        channel, peer = _NOTABLE_CHANNEL if notable[at] else _CHANNEL, dst
+        if count >= state.until_sparse and not notable[at]:
+            channel, peer = _SPARSE_CHANNEL, row.dst_name or dst
         if (
             (notable[at] or row.protocol != ARP)
-            and _grants(state, slots.mix(state.key, src + row.dst_port, dst), channel, now_us)
+            and _grants(state, slots.mix(state.key, src + row.dst_port, peer), channel, now_us)
             and (_grants(state, dst, _HOST, now_us) or (notable[at] and _is_newcomer(state, src, dst, now_us)))
             and _grants(state, src, _HOST, now_us)
             and spend(state.whole, _SENSOR, 1.0 if notable[at] else 0.75, now_us)
         ):
             chosen[count] = at
             count += 1
+    state.until_sparse -= count
     return count

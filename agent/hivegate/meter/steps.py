@@ -19,6 +19,7 @@ from hivegate.decode.packets import (
     QUOTE,
     REPLY,
     RST,
+    SYN,
     TCP,
 )
 from hivegate.meter import clock, context, copies, devices, dns, dns_stream, features, host_names, lookups, ports, table
@@ -250,6 +251,10 @@ def _expect(state: Record, packets: Records, at: int) -> None:
         digests.bucket = table.bucket_of(state.key, packet)
         digests.copy_digest = copies.expect(state.copies, state.key, packet)
         prefetch(state.table.buckets[digests.bucket])
+        if packet.tcp_flags == SYN or state.table.count == table.MAX_FLOWS:
+            context.expect_sender(state.context, state.key, packet.src)
+    if at + _AHEAD < len(packets):
+        prefetch(packets[at + _AHEAD])
     halfway = state.ahead[(at - _AHEAD // 2) & (_AHEAD - 1)].bucket
     flow = state.table.flows[state.table.buckets[halfway].first]
     prefetch(flow.src)

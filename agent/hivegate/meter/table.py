@@ -74,7 +74,7 @@ def add(table: Record, bucket: int) -> int:
     flow = table.flows[number]
     clear(flow)
     flow.bucket, flow.chain = bucket, table.buckets[bucket].first
-    table.buckets[bucket].first = number
+    table.buckets[bucket].first = table.flows[flow.chain].ahead = number
     return int(number)
 
 
@@ -83,13 +83,11 @@ def detach(table: Record, number: int) -> None:
     """Make the flow unfindable. It stays in its queue."""
     flow = table.flows[number]
     flow.detached = True
-    before = table.buckets[flow.bucket].first
-    if before == number:
+    table.flows[flow.chain].ahead = flow.ahead
+    if flow.ahead:
+        table.flows[flow.ahead].chain = flow.chain
+    else:
         table.buckets[flow.bucket].first = flow.chain
-        return
-    while table.flows[before].chain != number:
-        before = table.flows[before].chain
-    table.flows[before].chain = flow.chain
 
 
 @inner
@@ -126,10 +124,12 @@ def dequeue(table: Record, which: int) -> int:
 
 @inner
 def next_in(table: Record, which: int) -> Record:
-    """The flow at the head of a queue, or flow 0. Starts loading the one behind it."""
+    """The flow at the head of a queue, or flow 0. Starts loading what its removal needs, and the one behind it."""
     flow = table.flows[table.queues[which].head]
     prefetch(table.flows[flow.behind])
     prefetch(table.buckets[flow.bucket])
+    prefetch(table.flows[flow.ahead].src)
+    prefetch(table.flows[flow.chain].src)
     return flow
 
 

@@ -3,6 +3,7 @@
 Habits are kept as digests and cannot be listed, so this is what people are shown of them.
 """
 
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from hivegate.state.database import Database
@@ -29,23 +30,33 @@ class Contact(NamedTuple):
 
 
 def _found_in(samples: "Samples") -> list[Contact]:
+    """For each device, as many as it may keep."""
+    import numpy as np
+
     from hivegate.learning.samples import address_of
 
     ordinary = ~samples.about["notable"] & samples.about["inside"] & (samples.about["mac"] != 0)
     for flag in _NO_CONTACT:
         ordinary &= samples.column(flag) == 0
-    about = samples.about[ordinary]
-    ports = about["dst_port"] * ((samples.column("tcp") | samples.column("udp"))[ordinary] > 0)
-    columns = about["mac"], about["peer_name"], about["protocol"], ports, about["dst"], about["time_s"]
-    times_s: dict[tuple[int, bytes, int, int, bytes], list[float]] = {}
-    for row in zip(*(column.tolist() for column in columns), strict=True):
-        times_s.setdefault(row[:-1], []).append(row[-1])
-    found = []
-    for (mac, name, protocol, port, key), seen_s in times_s.items():
-        address = str(address_of(key))
-        peer = printable(name) or address
-        found.append(Contact(mac_text(mac), peer, protocol, port, address, len(seen_s), min(seen_s), max(seen_s)))
-    return found
+    about = samples.where(ordinary).about
+    about["dst_port"] *= (samples.column("tcp") | samples.column("udp"))[ordinary] > 0
+    peers = np.where(about["peer_name"] == b"", about["dst"], about["peer_name"]).tolist()
+    columns = (about[name].tolist() for name in ("mac", "protocol", "dst_port"))
+    keys = np.fromiter(map(hash, zip(peers, *columns, strict=True)), np.int64)
+    order = np.lexsort((about["time_s"], keys))
+    _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    first_s, latest = about["time_s"][order[firsts]], about.take(order[firsts + counts - 1])
+    ranked = np.lexsort((-latest["time_s"], -counts, latest["mac"]))
+    macs = latest["mac"][ranked]
+    kept = ranked[np.arange(len(macs)) - np.searchsorted(macs, macs) < MAX_PER_DEVICE]
+    rows = latest.take(kept)[["mac", "peer_name", "protocol", "dst_port", "dst", "time_s"]].tolist()
+    text_of = cache(lambda key: str(address_of(key)))
+    return [
+        Contact(mac_text(mac), printable(name) or text_of(dst), protocol, port, text_of(dst), count, began_s, last_s)
+        for (mac, name, protocol, port, dst, last_s), count, began_s in zip(
+            rows, counts[kept].tolist(), first_s[kept].tolist(), strict=True
+        )
+    ]
 
 
 def add(database: Database, samples: "Samples", running_s: float) -> None:

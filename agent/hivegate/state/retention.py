@@ -3,6 +3,7 @@
 from hivegate.state import activity, contacts
 from hivegate.state.database import Database
 
+DEFAULT_DAYS, DEFAULT_MB = 90, 100
 MAX_DEVICES = 20_000
 MAX_ADDRESSES = 60_000
 MAX_TALLY_ROWS = 100_000
@@ -42,8 +43,10 @@ def expire_tallies(database: Database, now_s: float, days: int, max_bytes: int) 
 
 
 def _trim(database: Database, table: str, key: str, oldest_s: float, room: int) -> None:
-    beyond = f"SELECT {key} FROM {table} ORDER BY kept_s DESC, 1 DESC LIMIT -1 OFFSET ?"
-    database.sql.execute(f"DELETE FROM {table} WHERE kept_s < ? OR ({key}) IN ({beyond})", (oldest_s, room))
+    database.sql.execute(f"DELETE FROM {table} WHERE kept_s < ?", (oldest_s,))
+    if (excess := database.value(f"SELECT count(*) FROM {table}") - room) > 0:
+        oldest = f"SELECT {key} FROM {table} ORDER BY kept_s, 1 LIMIT ?"
+        database.sql.execute(f"DELETE FROM {table} WHERE ({key}) IN ({oldest})", (excess,))
 
 
 def make_room(database: Database, max_bytes: int) -> int:

@@ -82,6 +82,7 @@ MIGRATIONS = (
         standing TEXT NOT NULL, reason TEXT, incident TEXT, automatic INTEGER NOT NULL, dry_run INTEGER NOT NULL
     );
     """,
+    "",  # Earlier releases cannot read what `arrays.pack` writes.
 )
 """Script N takes the schema from version N to N + 1. A released script never changes.
 

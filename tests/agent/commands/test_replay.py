@@ -1,5 +1,6 @@
 import gzip
 import os
+import select
 import subprocess
 import sys
 
@@ -160,3 +161,12 @@ def test_a_gateway_name_cannot_reach_into_other_topics(scan):
     result = hivegate("replay", scan, "--gateway", "a/#")
     assert result.returncode == 1
     assert "cannot name a gateway" in result.stderr
+
+
+def test_an_alert_from_a_pipe_does_not_wait_for_the_pipe_to_end():
+    command = [*HIVEGATE, "replay", "-", "--json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replay:
+        replay.stdin.write(pcap([*port_scan(), *exchange(10)]))
+        replay.stdin.flush()
+        assert select.select([replay.stdout], [], [], 60)[0]
+        assert json_lines(replay.stdout.readline().decode())[0]["hivegate"]["kind"] == "scan"
