@@ -25,9 +25,12 @@ def index(capacity: int) -> np.dtype[Any]:
     return record(slots=(_SLOT, capacity), evicted="i8")
 
 
-def make_key(seed: int | None) -> tuple[int, ...]:
-    """A value for KEY: the same for the same seed, and unguessable for None."""
-    source = random.SystemRandom() if seed is None else random.Random(seed)
+def make_key(seed: int | None, first_us: int = 0) -> tuple[int, ...]:
+    """A value for KEY: the same for the same seed, and unguessable for None.
+
+    A replay adds the time at which its capture began, which a sender on the network did not know.
+    """
+    source = random.SystemRandom() if seed is None else random.Random(seed + first_us)
     return tuple(source.getrandbits(63) | 1 for _ in KEY.names or ())
 
 

@@ -23,6 +23,7 @@ from hivegate.capture.window import Window
 from hivegate.decode.decoder import Decoder
 from hivegate.decode.link import find_ipv6
 from hivegate.decode.packets import PACKET
+from hivegate.incidents import corrections
 from hivegate.incidents.evidence import Evidence
 from hivegate.incidents.habits import Habits
 from hivegate.incidents.kinds import FLOW_CLASSES
@@ -54,6 +55,7 @@ def _run_others() -> None:
     rows, features, scores = np.zeros(0, ROW), np.zeros(0, FEATURES), np.zeros((0, 0), np.float32)
     thresholds = {name + suffix: 1.0 for name in FLOW_CLASSES for suffix in ("", "_weight")}
     Evidence(FLOW_CLASSES, thresholds, 0).weigh(rows, features, scores, 0, 0)
+    corrections.correct(rows, features, scores, np.asarray)
     Habits(0).judge(rows, features, scores)
     Sampler(0).choose(rows, np.zeros(0, bool))
     Activity().take(Reading(rows, scores, np.zeros(0, LOOKUP), rows, 0), np.zeros(0, bool))

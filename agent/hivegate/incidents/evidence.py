@@ -92,7 +92,7 @@ class Evidence:
 
     def __init__(self, classes: Sequence[str], thresholds: Mapping[str, float], seed: int | None) -> None:
         self._states = new_state(_STATE)
-        state = self._states[0]
+        state, self._seed = self._states[0], seed
         state["key"] = slots.make_key(seed)
         self.suspects: Records = state["suspects"]
         self.set_thresholds(classes, thresholds)
@@ -110,7 +110,15 @@ class Evidence:
         self, rows: Records, features: Records, scores: NDArray[np.float32], at: int, until_us: int
     ) -> tuple[int, int]:
         """Take rows from `at` until a time, or until a suspect is raised. Returns the next row, and its slot or -1."""
+        if self._seed is not None and len(rows):
+            first_us = int(rows[0]["time_us"] - rows[0]["offset_us"])
+            self._states[0]["key"], self._seed = slots.make_key(self._seed, first_us), None
         return _weigh(self._states, rows, features, scores, at, until_us)
+
+    def demote(self, slot: int) -> None:
+        """A raised suspect has opened no incident, or no longer has one, and so keeps no other out of the table."""
+        recency = slots.recency.py_func(self.suspects[slot]["weighed_us"])  # type: ignore[attr-defined]
+        self._states[0]["index"]["slots"][slot]["worth"] = recency
 
     @property
     def evicted(self) -> int:
@@ -149,7 +157,7 @@ def _tally(state: Record, suspect: Record, what: int, value: int, amount: float,
 def _digest(state: Record, kind: int, row: Record) -> int:
     subject = row.dst.address if kind == FLOOD else row.src.address
     peer = row.dst.address.low if kind in (C2, EXFILTRATION) else 0
-    return slots.mix(state.key, slots.mix(state.key, subject.low, subject.high + kind), peer)
+    return slots.mix(state.key, slots.mix(state.key, subject.low, subject.high) + kind, peer)
 
 
 @inner
@@ -292,7 +300,9 @@ def _weigh(
             host = _other_host(state, suspect, rows[at + _AHEAD])
             slots.expect(state.tally_index, _tally_digest(state, suspect, 0, host))
         suspect.weight += _count(state, suspect, row, seen, score)
-        worth = slots.recency(row.time_us) + int(min(suspect.weight, 60.0) * 10)
+        # Weight counts only as far as it took time, so that a crowd of quick decoys does not push out a slow attack.
+        lasted_s = (row.time_us - suspect.first_us) / SECOND
+        worth = slots.recency(row.time_us) + int(min(suspect.weight, lasted_s, 60.0) * 10)
         if suspect.weight >= rule.weight:
             suspect.strong_us = row.time_us
             worth += _RAISED_WORTH * row.src.inside

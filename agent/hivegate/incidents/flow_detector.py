@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate.compiled import SECOND, Record, Records
-from hivegate.incidents import wording
+from hivegate.incidents import corrections, wording
 from hivegate.incidents.alerts import Alert
-from hivegate.incidents.evidence import ANOMALY, FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
+from hivegate.incidents.evidence import ANOMALY, BRUTEFORCE, FLOOD, KNOCKING, RAISED, SCAN, WATCHED, Evidence, answered
 from hivegate.incidents.findings import Finding, Parties
 from hivegate.incidents.habits import NEW_HABIT, Habits
 from hivegate.incidents.register import Register
@@ -22,14 +22,16 @@ from hivegate_models.bundle import Bundle
 HOLD_US = 600_000
 """A raised suspect gathers evidence for this long, so that its alert has figures worth reading."""
 _SAME_ATTACK_US = 10 * SECOND
+_SLOW_US, _FAIR_SHARE = 5 * SECOND, 0.02
 _UPLOAD_BYTES = 1e6
 
 
 class _Case:
     """One suspect. If the table drops it, the case keeps the last counts that it read."""
 
-    def __init__(self, suspects: Records, slot: int, model: str, name_of: Callable[[int], bytes]) -> None:
-        self._live, self._model, self._name_of = suspects[slot], model, name_of
+    def __init__(self, evidence: Evidence, slot: int, model: str, name_of: Callable[[int], bytes]) -> None:
+        self._evidence, self._slot, self._model, self._name_of = evidence, slot, model, name_of
+        self._live = evidence.suspects[slot]
         self._known = self._live.copy()
 
     @property
@@ -46,6 +48,7 @@ class _Case:
 
     def release(self) -> None:
         if self.alive:
+            self._evidence.demote(self._slot)
             self._live["status"], self._live["weight"], self._live["weighed_us"] = WATCHED, 0, 0
 
 
@@ -86,6 +89,7 @@ class FlowDetector:
     def give(self, reading: Reading) -> None:
         self._rows, self._scores, self._at = reading.rows, self._scorer.score(reading.features), 0
         self._features = np.frombuffer(reading.features, FEATURES)
+        corrections.correct(self._rows, self._features, self._scores, self._scorer.score)
         self.habits.judge(self._rows, self._features, self._scores)
         if self.on_scored:
             self.on_scored(reading, self._scores)
@@ -100,7 +104,7 @@ class FlowDetector:
             if slot < 0:
                 return due_us
             if slot not in self._cases or not self._cases[slot].alive:
-                self._cases[slot] = _Case(suspects, slot, self._model, self._register.site.name_of_peer)
+                self._cases[slot] = _Case(self._evidence, slot, self._model, self._register.site.name_of_peer)
             self._held.append((int(suspects[slot]["weighed_us"]) + HOLD_US, slot, self._cases[slot]))
 
     def settle(self) -> Iterator[Alert]:
@@ -112,6 +116,7 @@ class FlowDetector:
             case.release()
         elif suspect["kind"] == SCAN and _is_knocking(suspect):
             suspect["status"] = KNOCKING
+            self._evidence.demote(slot)
             self._register.knock(case, now_us)
         else:
             lopsided = suspect["bytes"] >= max(_UPLOAD_BYTES, 5 * suspect["peer_bytes"])
@@ -143,7 +148,18 @@ class FlowDetector:
             return bool(np.any(others["sample"]["src"]["address"] == sample["src"]["address"]))
         one_service = suspect["kind"] == SCAN and suspect["hosts"] == suspect["ports"] == 1  # Hardly a scan.
         larger = suspects["flows"] > (0 if one_service else suspect["flows"])
-        rivals = suspects[current & larger & (suspects["kind"] != suspect["kind"])]
-        same_src = rivals["sample"]["src"]["address"] == sample["src"]["address"]
-        same_dst = rivals["sample"]["dst"]["address"] == sample["dst"]["address"]
-        return bool(np.any(same_dst & (same_src | ((rivals["kind"] == FLOOD) & (rivals["hosts"] > 1)))))
+        rivals = np.flatnonzero(current & larger & (suspects["kind"] != suspect["kind"]))
+        rivals = rivals[suspects["sample"]["dst"]["address"][rivals] == sample["dst"]["address"]]
+        others = suspects[rivals]
+        same_src = others["sample"]["src"]["address"] == sample["src"]["address"]
+        crowds = (others["kind"] == FLOOD) & (others["hosts"] > 1)
+        if suspect["kind"] == BRUTEFORCE or suspect["last_us"] - suspect["first_us"] >= _SLOW_US:  # It may be hiding.
+            same_src &= ~crowds | (others["top_host_packets"] > _FAIR_SHARE * others["packets"])
+            crowds &= _is_like(suspect, others)
+        return bool(np.any(same_src | crowds))
+
+
+def _is_like(suspect: Record, floods: Records) -> NDArray[np.bool_]:
+    """Whether a sender could be one of each flood's: it keeps to that port, and talks only if they do."""
+    one_port = suspect["ports"] <= 1 and floods["top_port"] == suspect["top_port"]
+    return np.asarray(one_port & ((suspect["conversations"] == 0) | (2 * floods["conversations"] > floods["flows"])))

@@ -21,7 +21,8 @@ from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import DGA, DNS_TUNNEL
 
 MAX_TALLIES = 2048
-"""Of devices with failing domains, and of pairs of device and zone. The least recently used is dropped."""
+"""Of devices with failing domains, and of pairs of device and zone. The weakest of the oldest few is dropped."""
+_CONTESTED = 4
 MAX_CACHED_SCORES = 16_384
 SAMPLE_NAMES = 5
 _REMEMBERED_DOMAINS = 64
@@ -229,7 +230,8 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
             tally = _Tally(clue.kind, self._scorer.bundle.id, zone, now_us, now_us)
         tallies[device, zone] = tally
         if len(tallies) > MAX_TALLIES:
-            tallies.popitem(last=False)
+            oldest = (tallies.popitem(last=False) for _ in range(_CONTESTED))
+            tallies.update(sorted(oldest, key=lambda item: _faded(item[1], 0, now_us))[1:])
             self._evicted += 1
         return tally
 

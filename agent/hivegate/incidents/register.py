@@ -21,6 +21,10 @@ QUIET_US = 3600 * SECOND
 REVIEW_US = 60 * SECOND
 MAX_OPEN = 1024
 """Of incidents from inside, and of those from outside. Further ones are counted and not sent."""
+RESERVE = 256
+"""More of each, for what a crowd of forged senders cannot cheaply fake: all but quick scans and floods."""
+_QUICK_US = 20 * SECOND
+_MAX_KNOCKERS = 8192  # Twice the suspects, so that a review then finds half of them over.
 
 
 class Case(Protocol):
@@ -56,6 +60,7 @@ class Register:
         self.site = Site()
         self._gateway, self._replayed = gateway, replayed
         self._open: dict[Case, _Incident] = {}
+        self._open_from = {True: 0, False: 0}  # By whether that is inside.
         self._knocks: _Knocks | None = None
         self._knockers: dict[Case, int] = {}  # With the probes that earlier summaries have told of.
         self.review_us = NEVER
@@ -83,12 +88,14 @@ class Register:
         if self._dismissed(case, finding):
             return
         src, dst = Party.of(finding.sample["src"]), Party.of(finding.sample["dst"])
-        if len(self._open) >= MAX_OPEN and sum(other.inside == src.inside for other in self._open.values()) >= MAX_OPEN:
+        cheap = finding.kind.name in ("scan", "flood") and now_us - finding.started_us < _QUICK_US
+        if self._open_from[src.inside] >= MAX_OPEN + RESERVE * (not cheap):
             self.shed += 1
             case.release()
             return
         name = identifier(self._gateway, finding.kind.name, src.raw, dst.raw, finding.unix_us(now_us))
         self._open[case] = _Incident(name, src.inside, now_us)
+        self._open_from[src.inside] += 1
         self.review_us = min(self.review_us, now_us + REVIEW_US)
         yield self._alert(finding, name, "open", now_us)
 
@@ -97,7 +104,7 @@ class Register:
             return
         self._knockers.setdefault(case, 0)
         self._knocks = self._knocks or _Knocks(now_us)
-        self.review_us = min(self.review_us, now_us + REVIEW_US)
+        self.review_us = min(self.review_us, now_us + REVIEW_US * (len(self._knockers) < _MAX_KNOCKERS))
 
     def review(self, now_us: int, *, last: bool = False) -> Iterator[Alert]:
         """Remind, close and sum up. The last review closes everything."""
@@ -108,6 +115,7 @@ class Register:
                     case.finding(self.site.party), incident.id, "closed", max(case.strong_us(), incident.told_us)
                 )
                 del self._open[case]
+                self._open_from[incident.inside] -= 1
                 case.release()
             elif now_us - incident.told_us >= DAY_US:
                 incident.told_us = now_us

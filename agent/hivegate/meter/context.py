@@ -20,6 +20,7 @@ from hivegate import slots
 from hivegate.addresses import is_group, is_ipv4
 from hivegate.compiled import SECOND, Record, clear, inner, prefetch, record
 from hivegate.decode.packets import TCP
+from hivegate.meter import newcomers
 
 HORIZONS_S = (2, 20, 300)
 MAX_ENTRIES = 1 << 16
@@ -27,10 +28,11 @@ SHARE_FLOWS = 24
 FORGOTTEN_US = 600 * SECOND
 """After this silence, a peer or port is new again."""
 
-# Among this many new senders to one target within the shortest horizon, most are spoofed. Only one in _CROWD_SAMPLE
-# of the unknown ones then gets entries, which is enough to find those that come back.
-_CROWD = 1000
-_CROWD_SAMPLE = 32
+_CROWD = 1000  # New senders to one target within the shortest horizon.
+# What an entry is worth, in seconds beside its recency. Each flow before the last moments adds to it.
+_FLOW_WORTH, _MOST_FLOWS = 20, np.float32(30)
+_HURRY_WORTH, _MOST_HURRY = -10, np.float32(72)  # For each flow of the sender in those moments.
+_STRANGERS_WORTH = -3600
 
 SOURCE, PAIR, SERVICE, CHANNEL, TARGET = range(5)
 _VIEW_COUNT = 5
@@ -67,10 +69,12 @@ _ENTRY = record(
     size_deviation="f4",
     last_block="i4",
 )
-CONTEXT = record(index=slots.index(MAX_ENTRIES), entries=(_ENTRY, MAX_ENTRIES + _VIEW_COUNT))
+CONTEXT = record(
+    index=slots.index(MAX_ENTRIES), entries=(_ENTRY, MAX_ENTRIES + _VIEW_COUNT), newcomers=newcomers.NEWCOMERS
+)
 """The entries beyond the index stand in, one for each view, for those that a flow has lost or never had."""
-VIEWS = record(slots=("u4", _VIEW_COUNT), checks=("u2", _VIEW_COUNT))
-"""A flow's entries."""
+VIEWS = record(slots=("u4", _VIEW_COUNT), checks=("u2", _VIEW_COUNT), unproven="?")
+"""A flow's entries, and whether its sender has only just come, amid a surge of newcomers."""
 
 
 @inner
@@ -111,6 +115,11 @@ def _claim(context: Record, views: Record, view: int, digest: int, worth: int) -
 
 
 @inner
+def _standing(entry: Record) -> int:
+    return _FLOW_WORTH * int(min(entry.flows[2] - entry.flows[0] + np.float32(0.5), _MOST_FLOWS))
+
+
+@inner
 def _enter(context: Record, views: Record, view: int, digest: int, now_us: int) -> Record:
     entry = context.entries[views.slots[view]]
     if entry.digest != digest:
@@ -118,10 +127,8 @@ def _enter(context: Record, views: Record, view: int, digest: int, now_us: int) 
         entry.digest, entry.faded_tick = digest, now_us >> _TICK_BITS
     else:
         _fade(entry, now_us)
-        # A busy entry outlives a quiet one, by up to ten minutes.
-        context.index.slots[views.slots[view]].worth = slots.recency(now_us) + 20 * int(
-            min(entry.flows[2], np.float32(30))
-        )
+        slot = context.index.slots[views.slots[view]]
+        slot.worth = max(slot.worth, slots.recency(now_us) + _standing(entry))
     return entry
 
 
@@ -144,22 +151,28 @@ def count_start(context: Record, key: Record, flow: Record, now_us: int) -> None
     # Replies are kept apart, so that answering an attack does not make a host look like an attacker.
     sender, receiver = _source_digest(key, flow.src) + (flow.reply << 40), _target_digest(key, flow.dst)
     views, worth = flow.views, slots.recency(now_us)
-    _claim(context, views, TARGET, receiver, worth)
-    target = _enter(context, views, TARGET, receiver, now_us)
-    if target.spread[0] > _CROWD:
-        if flow.serial % _CROWD_SAMPLE and slots.find(context.index, sender) < 0:
-            _count_flow(target, True, now_us)
-            for view in range(TARGET):
-                views.slots[view] = MAX_ENTRIES + view
-            return
-        worth -= 3600  # They push out each other, not the other hosts.
+    if slots.find(context.index, sender) < 0 and not newcomers.admits(context.newcomers, sender, now_us):
+        _claim(context, views, TARGET, receiver, worth + _STRANGERS_WORTH)
+        _count_flow(_enter(context, views, TARGET, receiver, now_us), True, now_us)
+        for view in range(TARGET):
+            views.slots[view] = MAX_ENTRIES + view
+        views.unproven = True
+        return
     both, port = slots.mix(key, sender, receiver), flow.protocol << 16 | flow.dst_port
-    digests = (sender, both, slots.mix(key, sender, port), slots.mix(key, both, port))
-    for view in range(TARGET):
+    digests = (sender, both, slots.mix(key, sender, port), slots.mix(key, both, port), receiver)
+    for view in range(PAIR, _VIEW_COUNT):
+        slots.expect(context.index, digests[view])
+    _claim(context, views, SOURCE, sender, worth)
+    source = _enter(context, views, SOURCE, sender, now_us)
+    # A sender's standing passes to its new entries, so that those of a slow scan last until its next probe.
+    # Those of a burst push out each other instead.
+    worth += _standing(source) + _HURRY_WORTH * int(min(source.flows[0], _MOST_HURRY))
+    views.unproven = _standing(source) == 0 and newcomers.are_surging(context.newcomers, now_us)
+    for view in range(PAIR, _VIEW_COUNT):
         _claim(context, views, view, digests[view], worth)
-    for view in range(TARGET):
+    for view in range(PAIR, _VIEW_COUNT):
         _enter(context, views, view, digests[view], now_us)
-    source, pair, service, channel, _ = entries_of(context, flow)
+    source, pair, service, channel, target = entries_of(context, flow)
     new_pair, new_channel = now_us - pair.started_us > FORGOTTEN_US, now_us - channel.started_us > FORGOTTEN_US
     if new_channel:
         block = (flow.dst.low >> (8 if is_ipv4(flow.dst) else 16)) & 0x7FFFFFFF
@@ -201,7 +214,9 @@ def expect(context: Record, flow: Record) -> None:
 @inner
 def expect_sender(context: Record, key: Record, address: Record) -> None:
     """A flow from the address will probably start soon."""
-    slots.expect(context.index, _source_digest(key, address))
+    digest = _source_digest(key, address)
+    slots.expect(context.index, digest)
+    newcomers.expect(context.newcomers, digest)
 
 
 @inner

@@ -8,10 +8,12 @@ MIRROR_US = 5_000
 """A mirror's copy follows within this time. A retransmission takes far longer."""
 ROUTER_US = 100_000
 """A forwarded copy may first wait in a queue."""
+MAX_FORWARDED = 4
+"""Copies of one packet at other hops. Otherwise a flood of identical packets could hide by varying its TTL."""
 _REMEMBERED_PACKETS = 2048
 _REMEMBERED_OPENINGS = 1024
 
-_SIGHTING = record(digest="i8", time_us="i8", hop="i8")
+_SIGHTING = record(digest="i8", time_us="i8", hop="i4", forwarded="i4")
 _OPENING = record(digest="i8", time_us="i8", interface="i8", src=ADDRESS, dst=ADDRESS)
 COPIES = record(
     last_interface="i8",
@@ -22,10 +24,11 @@ COPIES = record(
 
 
 @inner
-def expect(copies: Record, key: Record, packet: Record) -> int:
-    """The digest to pass to `is_copy`: of the packet, its addresses and its ports."""
+def expect(copies: Record, key: Record, packet: Record, bucket: int) -> int:
+    """The digest to pass to `is_copy`. The flow's bucket stands in for the high halves of the addresses."""
     ports = packet.src_port << 48 | packet.dst_port << 32 | packet.length
     digest = fold(packet.identity ^ key.a, ports ^ key.b) + fold(packet.src.low ^ key.b, packet.dst.low ^ key.c)
+    digest ^= bucket
     prefetch(copies.sightings[digest & (_REMEMBERED_PACKETS - 1)])
     return digest
 
@@ -35,12 +38,13 @@ def is_copy(copies: Record, digest: int, packet: Record, now_us: int) -> bool:
     seen = copies.sightings[digest & (_REMEMBERED_PACKETS - 1)]
     hop = packet.interface << 8 | packet.ttl
     if seen.digest == digest:
-        if seen.hop != hop and now_us - seen.time_us <= ROUTER_US:
+        if seen.hop != hop and now_us - seen.time_us <= ROUTER_US and seen.forwarded < MAX_FORWARDED:
+            seen.forwarded += 1
             return True
         if now_us - seen.time_us <= MIRROR_US:
             seen.digest = 0  # One copy a packet: a flood of identical packets must stay visible.
             return True
-    seen.digest, seen.time_us, seen.hop = digest, now_us, hop
+    seen.digest, seen.time_us, seen.hop, seen.forwarded = digest, now_us, hop, 0
     return False
 
 

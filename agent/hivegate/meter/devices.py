@@ -8,6 +8,7 @@ MAX_DEVICES = 1 << 15
 MAX_ADDRESSES = 1 << 15
 NAME_BYTES = 31
 _CLAIM_WORTH = 7 * 86_400  # An address claimed on the link outlives those that were only seen, which may be spoofed.
+_FIRST_WAYS = 2  # The first to come to each set are the site's own, and outlive any crowd of forged claims.
 
 _NAME = record(text=("u1", NAME_BYTES))
 _DEVICE = record(
@@ -42,8 +43,16 @@ def _admit(table: Record, device: Record) -> None:
 
 
 @inner
+def _claim(index: Record, digest: int, proven: bool, now_us: int) -> tuple[int, bool]:
+    slot, taken = slots.claim(index, digest, slots.recency(now_us) + proven * _CLAIM_WORTH)
+    if slot & (slots.WAYS - 1) < _FIRST_WAYS:
+        index.slots[slot].worth = slots.recency(now_us) + 2 * _CLAIM_WORTH
+    return slot, taken
+
+
+@inner
 def _device(table: Record, key: Record, mac: int, now_us: int, proven: bool) -> int:
-    slot, taken = slots.claim(table.index, slots.mix(key, mac, 0), slots.recency(now_us) + proven * _CLAIM_WORTH)
+    slot, taken = _claim(table.index, slots.mix(key, mac, 0), proven, now_us)
     device = table.devices[slot]
     if taken:
         table.count -= device.last_us != 0 and not device.stranger
@@ -71,7 +80,7 @@ def _on_link(table: Record, key: Record, address: Record) -> bool:
 
 @inner
 def _own(table: Record, digest: int, device: int, claimed: bool, now_us: int) -> Record:
-    slot, taken = slots.claim(table.address_index, digest, slots.recency(now_us) + claimed * _CLAIM_WORTH)
+    slot, taken = _claim(table.address_index, digest, claimed, now_us)
     owner = table.owners[slot]
     if taken or claimed or not owner.claimed:
         owner.mac, owner.device, owner.claimed = table.devices[device].mac, device, claimed

@@ -158,6 +158,12 @@ def _read_answers(dns: Record, key: Record, data: Bytes, at: int) -> int:
 
 
 @inner
+def is_something_else(data: Bytes) -> bool:
+    """Whether a datagram, which may be cut short, cannot be a query."""
+    return len(data) >= HEADER_BYTES and be16(data, 4) != 1
+
+
+@inner
 def read(dns: Record, key: Record, data: Bytes, whole: bool) -> bool:
     """Read one message, or the head of one, into `dns.message`. Returns whether it holds a question."""
     dns.messages += 1

@@ -61,6 +61,7 @@ FLOW = record(
     detached="?",  # A newer flow has its addresses and ports.
     fragmented="?",
     banner="?",
+    not_dns="?",  # A datagram on the DNS port held something else.
     peer_spoke_first="?",
     late_reply="u2",  # The peer's largest payload after LATE_TURN.
     last_reply="u2",

@@ -8,9 +8,9 @@ Both are sampled per client, on packet time. A zone is here a name's last two la
 from hivegate import slots
 from hivegate.addresses import is_private, same
 from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, record
+from hivegate.meter import quiet_zones
 from hivegate.meter.allowance import ALLOWANCE, spend
 from hivegate.meter.dns import NAME
-from hivegate.meter.quiet_zones import is_under_quiet_zone
 from hivegate.meter.rows import ENDS
 
 MAX_CLIENTS = 1 << 12
@@ -44,7 +44,9 @@ ZONE_COUNTS = record(
     visits="i4",  # Flows to an address that the zone named.
 )
 """One client's dealings with a zone, since it last left the zone alone for FORGOTTEN_US."""
-_ZONE_ENTRY = record(last_us="i8", quiet="?", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=ALLOWANCE)
+_ZONE_ENTRY = record(
+    last_us="i8", quiet="i2", counts=ZONE_COUNTS, told_names="i4", told_bytes="i4", allowance=ALLOWANCE
+)
 _CLIENT = record(
     first_us="i8", failures="i8", told_failures="i8", successes="i8", for_failures=ALLOWANCE, for_zones=ALLOWANCE
 )
@@ -144,8 +146,19 @@ def _is_just_a_host(message: Record, counts: Record) -> bool:
 
 
 @inner
-def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record], out: Record, now_us: int) -> bool:
-    """Take in a query or reply between a client and a server. Returns whether `out` was filled, ends and name apart."""
+def _is_quiet(zone: Record, message: Record) -> bool:
+    """A zone's digest has no secret, so another zone can be made to share a quiet one's entry."""
+    return bool(zone.quiet and quiet_zones.is_under(message.name, zone.quiet + 0))
+
+
+@inner
+def note(
+    table: Record, key: Record, message: Record, ends: tuple[Record, Record], unproven: bool, out: Record, now_us: int
+) -> bool:
+    """Take in a query or reply between a client and a server. Returns whether `out` was filled, ends and name apart.
+
+    An unproven client is probably forged, and gets no entries.
+    """
     client_address, server_address = ends
     who = slots.mix(key, client_address.low, client_address.high)
     server = slots.mix(key, server_address.low, server_address.high)
@@ -163,6 +176,9 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
     seen.replied |= settled
     if seen.forwarded or not (first or settled):
         return False
+    if unproven:
+        table.sampled_out += first
+        return False
     out.why = 0
     if settled and message.code == 0:
         _client(table, who, now_us).successes += 1
@@ -175,8 +191,13 @@ def note(table: Record, key: Record, message: Record, ends: tuple[Record, Record
         counts.names += first
         counts.name_bytes += first * message.under_zone
         if first and counts.names == _FEW_NAMES:
-            zone.quiet = is_under_quiet_zone(message.name)
-        if first and counts.names > _FEW_NAMES and not zone.quiet and not _is_just_a_host(message, counts):
+            zone.quiet = quiet_zones.zone_of(message.name)
+        if (
+            first
+            and counts.names > _FEW_NAMES
+            and not _is_just_a_host(message, counts)
+            and not _is_quiet(zone, message)
+        ):
             client = _client(table, who, now_us)
             if not spend(zone.allowance, _ZONE, 1.0, now_us):
                 table.sampled_out += 1

@@ -22,6 +22,7 @@ class Meter:
         self._states = new_state(steps.STATE)
         self._state = state = self._states[0]
         state["key"], state["scoring"], state["exporting"] = slots.make_key(seed), scoring, exporting
+        self._seed = seed
         self._rows, self._ended, self._clock = state["rows"], state["ended"], state["clock"]
         self._lookups, self._ended_rows = state["sampled"], state["ended_rows"]
         self._names = state["dns"]["names"].view([("digest", "i8"), ("tail", f"S{dns.NAME_TAIL_BYTES}")])
@@ -39,6 +40,8 @@ class Meter:
 
     def feed(self, batch: Batch) -> Iterator[Reading]:
         packets, finished = batch.packets, False
+        if self._seed is not None and len(packets):
+            self._state["key"], self._seed = slots.make_key(self._seed, int(packets[0]["time_us"])), None
         while not finished:
             taken, finished = steps.run(self._states, packets, batch.payloads, batch.idle_until_us)
             packets = packets[taken:]
@@ -81,8 +84,9 @@ class Meter:
         state = self._state
         return {
             "flows": int(state["flows_started"]),
-            "flows evicted": int(state["flows_evicted"]),
+            "flows evicted": int(state["flows_evicted"] + state["table"]["crowded_out"]),
             "host entries evicted": int(state["context"]["index"]["evicted"]),
+            "senders deferred": int(state["context"]["newcomers"]["deferred"]),
             "devices": int(state["devices"]["count"]),
             "devices evicted": int(state["devices"]["index"]["evicted"]),
             "duplicates": self.duplicates,

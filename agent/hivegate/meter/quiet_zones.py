@@ -24,11 +24,19 @@ _ENDINGS = np.array([f".{name}" for name in _NAMES], "S").view(np.uint8).reshape
 
 
 @inner
-def is_under_quiet_zone(name: Record) -> bool:
-    for zone in range(len(_LENGTHS)):
-        start, matched = name.length - _LENGTHS[zone], 0
-        while start >= 0 and matched < _LENGTHS[zone] and name.text[start + matched] == _ENDINGS[zone, matched]:
-            matched += 1
-        if matched == _LENGTHS[zone]:
-            return True
-    return False
+def is_under(name: Record, zone: int) -> bool:
+    """`zone` is a number that `zone_of` gave."""
+    length = _LENGTHS[zone - 1]
+    start, matched = name.length - length, 0
+    while start >= 0 and matched < length and name.text[start + matched] == _ENDINGS[zone - 1, matched]:
+        matched += 1
+    return bool(matched == length)
+
+
+@inner
+def zone_of(name: Record) -> int:
+    """The number of the quiet zone that the name is under, or 0."""
+    for zone in range(1, len(_LENGTHS) + 1):
+        if is_under(name, zone):
+            return zone
+    return 0

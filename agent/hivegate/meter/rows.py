@@ -35,6 +35,7 @@ ROW = record(
     port_class="u1",
     talking="?",  # Not a probe or a broadcast: answered, or seen carrying TCP data.
     one_way="?",
+    not_dns="?",
     first="?",
     reply="?",
     answered="?",

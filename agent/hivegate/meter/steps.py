@@ -83,7 +83,7 @@ def _emit_row(state: Record, flow: Record, now_us: int) -> None:
         state.row_count += 1
         _name_ends(state, flow, row, now_us)
         row.talking = flow.answered or (flow.protocol == TCP and own.payload_bytes > 0 and own.tcp_flags & ACK != 0)
-        row.one_way = peer.packets == 0
+        row.one_way, row.not_dns = peer.packets == 0, flow.not_dns
         row.peer_packets, row.peer_bytes, row.dst_zone = peer.fresh_segments, peer.fresh_bytes, flow.dst_zone
         row.began_us, row.last_us = flow.scored_us, flow.last_us
         row.port_class = ports.port_class(flow)
@@ -169,7 +169,7 @@ def _note_message(state: Record, flow: Record, packet: Record, now_us: int) -> N
         return
     ends = (packet.dst, packet.src) if message.response else (packet.src, packet.dst)
     out = state.sampled[state.lookup_count]
-    if lookups.note(state.lookups, state.key, message, ends, out, now_us):
+    if lookups.note(state.lookups, state.key, message, ends, flow.views.unproven, out, now_us):
         state.lookup_count += 1
         out.time_us, out.offset_us, out.protocol, out.type = now_us, state.clock.offset_us, flow.protocol, message.type
         out.src_port, out.dst_port = packet.src_port, packet.dst_port
@@ -196,6 +196,7 @@ def _read_dns(state: Record, flow: Record, side: int, packet: Record, payload: B
             whole = length == len(data)
         else:
             at, data, whole = len(payload), payload, not packet.marks & FRAGMENT
+            flow.not_dns |= dns.is_something_else(data)
         if dns.read(state.dns, state.key, data, whole):
             _note_message(state, flow, packet, now_us)
             dns.remember_answers(state.dns, now_us)
@@ -249,7 +250,7 @@ def _expect(state: Record, packets: Records, at: int) -> None:
     if at < len(packets):
         digests, packet = state.ahead[at & (_AHEAD - 1)], packets[at]
         digests.bucket = table.bucket_of(state.key, packet)
-        digests.copy_digest = copies.expect(state.copies, state.key, packet)
+        digests.copy_digest = copies.expect(state.copies, state.key, packet, digests.bucket)
         prefetch(state.table.buckets[digests.bucket])
         if packet.tcp_flags == SYN or state.table.count == table.MAX_FLOWS:
             context.expect_sender(state.context, state.key, packet.src)

@@ -10,6 +10,8 @@ from hivegate.meter.flow import FLOW
 
 MAX_FLOWS = 1 << 16
 _BUCKETS = 2 * MAX_FLOWS
+MAX_CHAIN = 16
+"""Flows in one bucket. Only someone who knows the key can fill one."""
 NEVER = 1 << 62
 
 # In the order in which they give up flows when the table is full.
@@ -21,6 +23,7 @@ TABLE = record(
     count="i8",
     touched="i8",  # Flows beyond this have never been used, so their memory is not resident.
     free="i8",
+    crowded_out="i8",
     due_us="i8",
     queues=(_QUEUE, len(_DELAYS_US)),
     buckets=(record(first="i4"), _BUCKETS),
@@ -30,16 +33,16 @@ TABLE = record(
 
 @inner
 def bucket_of(key: Record, packet: Record) -> int:
-    """The same for both directions."""
-    src = fold(packet.src.low ^ key.a, packet.src.high ^ key.b ^ packet.src_port)
-    dst = fold(packet.dst.low ^ key.a, packet.dst.high ^ key.b ^ packet.dst_port)
+    """The same for both directions. A port is multiplied by the key, or an IPv6 address could cancel it."""
+    src = fold(packet.src.low ^ key.a, packet.src.high ^ key.b ^ packet.src_port * key.c)
+    dst = fold(packet.dst.low ^ key.a, packet.dst.high ^ key.b ^ packet.dst_port * key.c)
     return fold(src + dst + packet.protocol, key.c) & (_BUCKETS - 1)
 
 
 @inner
 def find(table: Record, bucket: int, packet: Record) -> tuple[int, int]:
-    """The packet's flow, or 0, and the side that sent it."""
-    number = table.buckets[bucket].first + 0
+    """The packet's flow, or 0, and the side that sent it. A full bucket that lacks it gives up its oldest flow."""
+    number, depth = table.buckets[bucket].first + 0, 0
     while number:
         flow = table.flows[number]
         if flow.protocol == packet.protocol:
@@ -57,6 +60,11 @@ def find(table: Record, bucket: int, packet: Record) -> tuple[int, int]:
                 & same(flow.dst, packet.src)
             ):
                 return number, 1
+        depth += 1
+        if depth == MAX_CHAIN:
+            detach(table, number)
+            table.crowded_out += 1
+            break
         number = flow.chain + 0
     return 0, 0
 
