@@ -39,7 +39,7 @@ class Recorder:
         self.collector = sensor.collect()
         self.lost = 0
         """Undelivered alerts that had to make room."""
-        sensor.site.remembered_names = devices.names(database, given=False)
+        sensor.site.remembered_names = devices.heard_names(database)
         self._configured_names = config.devices if config else devices.configured_names(database)
         for (saved,) in database.sql.execute("SELECT data FROM habits").fetchall():
             sensor.habits.restore(saved)

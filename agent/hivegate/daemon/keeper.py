@@ -8,28 +8,23 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
 from itertools import islice
-
-import psutil
 
 from hivegate.capture.live import LiveCapture
 from hivegate.config import Config
 from hivegate.daemon.courier import Courier, Unsaved
-from hivegate.daemon.health import Vitals
 from hivegate.daemon.notify import notify, notify_reloading
 from hivegate.daemon.outlets import Outlets
+from hivegate.daemon.reporter import Reporter
 from hivegate.errors import InputError
-from hivegate.incidents.alerts import Alert, is_alert
+from hivegate.incidents.alerts import Alert
 from hivegate.incidents.trial import trial_alert
 from hivegate.outlets.background import Outlet
 from hivegate.outlets.mqtt import PATIENCE_S
 from hivegate.recorder import Recorder
 from hivegate.sensor import Sensor
-from hivegate.state import alerts, blocks
 from hivegate.state.database import Database
-from hivegate.state.status import SAVE_PERIOD_S, LastAlert, Problem, Status
-from hivegate.text import timestamp_at
+from hivegate.state.status import SAVE_PERIOD_S, Status
 from hivegate.web_address import GATEWAY_PORT
 
 MAX_UNSAVED = 2000
@@ -37,9 +32,7 @@ MAX_UNSAVED = 2000
 TICK_S = 0.5
 _LEAST_PAUSE_S = 0.05  # So that a storm of alerts shares its writes to disk.
 _EVENTS_PER_WRITE = 200
-_STATUS_PERIOD_S = 2
 _NEWS_PERIOD_S = 30
-_BLOCKER_START_S = 30
 DEVICE_PRECISION_S = 3600
 _HOLD_AFTER_S = 10  # An incident's samples are saved this long after its alert.
 _NEEDS_RESTART = ("gateway", "interfaces", "state", "model", "runtime")
@@ -61,31 +54,28 @@ class Keeper:
         self._sensor, self._capture, self._database = sensor, capture, database
         self._settings, self._url = settings, url
         self._config = settings()
-        self._follow(self._config)
         self._recorder = Recorder(database, sensor, self._config)
-        self._vitals = Vitals(capture, sensor.intake, sensor.sight)
         self._inbox: deque[Alert] = deque(maxlen=5 * MAX_UNSAVED)
         self._unsaved: deque[Unsaved] = deque(maxlen=MAX_UNSAVED)
         self._woken, self._stopping, self._reloading = threading.Event(), False, False
-        self._troubles: dict[str, Problem] = {}
-        self._told: set[str] = set()
-        self._alerts = self._dropped = 0
-        self._status_s = self._saved_s = self._held_s = float("-inf")
-        self._started, self._version = timestamp_at(time.time()), version("hivegate")
-        self._process = psutil.Process()
-        self._last_alert = next(
-            (_in_brief(alert) for _, alert in alerts.matching(database, alerts.Filter(), last=1)), None
-        )
+        self._dropped = 0
+        self._saved_s = self._held_s = float("-inf")
         self._outlets = Outlets(output, sensor.gateway, lambda: self.status, self._woken.set)
-        self.status = self._saved_status = self._make_status()
+        self._reporter = Reporter(sensor, capture, database, self._outlets, lambda: self._dropped + self._recorder.lost)
+        self._saved_status = self.status
+        self._follow(self._config)
         self._outlets.apply(self._config, url)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._fault: BaseException | None = None
 
+    @property
+    def status(self) -> Status:
+        return self._reporter.status
+
     def _follow(self, config: Config) -> None:
         page = config.web.address(GATEWAY_PORT)
         self._page = page.url if page.is_shared else None
-        self._blocking, self._blocker_seen_s = config.blocking.enabled, time.monotonic()
+        self._reporter.expect_blocker(config.blocking.enabled)
 
     def start(self) -> None:
         if self._outlets.courier:
@@ -117,11 +107,11 @@ class Keeper:
                 self._woken.wait(TICK_S)
                 time.sleep(_LEAST_PAUSE_S * self._woken.is_set())
                 self._woken.clear()
-            self._status_s = self._saved_s = float("-inf")
+            self._save_soon()
             self._step()
             if courier := self._outlets.courier:
                 self._drain(courier)
-                courier.send_status(self._make_status(), last=True)
+                courier.send_status(self._reporter.measure(), last=True)
                 self._dismiss(courier)
         except BaseException as error:  # A dead worker ends the process.
             self._fault = error
@@ -136,16 +126,15 @@ class Keeper:
             courier.collect()
         try:
             self._use_database(courier)
-            self._troubles.pop("disk", None)
+            self._reporter.clear_trouble("disk")
         except sqlite3.Error as error:
             cause, _, remedy = str(self._database.explain(error)).rpartition("; ")
-            self._troubles["disk"] = {"code": "disk", "message": cause[0].upper() + cause[1:], "remedy": remedy}
+            self._reporter.set_trouble("disk", cause[0].upper() + cause[1:], remedy)
             self._take_events(len(self._inbox))
             if courier:
                 for item in self._unsaved:
                     courier.send_unsaved(item)
-        if time.monotonic() - self._status_s >= _STATUS_PERIOD_S:
-            self._adopt_status(self._make_status())
+        self._reporter.refresh_if_due()
         if courier:
             courier.send_status(self.status)
 
@@ -156,13 +145,11 @@ class Keeper:
                 event["hivegate"]["url"] = f"{self._page}/incidents/{event['hivegate']['incident']}"
             self._dropped += len(self._unsaved) == MAX_UNSAVED and not self._unsaved[0].delivered
             self._unsaved.append(Unsaved(event))
-            self._status_s = float("-inf")
-            if is_alert(event):
-                self._alerts, self._last_alert = self._alerts + 1, _in_brief(event)
+            self._reporter.count(event)
             self._outlets.send(event)
 
     def _use_database(self, courier: Courier | None) -> None:
-        database, delivered = self._database, courier.delivered if courier else []
+        database = self._database
         self._recorder.load()
         requests = database.sql.execute("SELECT number, what FROM requests").fetchall()
         if any(what == "test" for _, what in requests):
@@ -170,15 +157,7 @@ class Keeper:
                 database.sql.execute("UPDATE requests SET what = 'report'")
             self._inbox.append(trial_alert(self._sensor.gateway, time.time()))
         try:
-            while self._inbox or self._unsaved or delivered:
-                self._take_events(_EVENTS_PER_WRITE - len(self._unsaved))
-                batch = list(islice(self._unsaved, _EVENTS_PER_WRITE))
-                self._recorder.save_events(
-                    ((item.event, bool(courier) and not item.delivered) for item in batch), delivered
-                )
-                delivered.clear()
-                for _ in batch:
-                    self._unsaved.popleft()
+            self._save_events(courier)
         finally:
             if courier:
                 courier.send_stored(database)
@@ -187,14 +166,31 @@ class Keeper:
         if time.monotonic() - self._held_s >= _HOLD_AFTER_S or self._recorder.collector.is_filling:
             self._recorder.save_samples()
         if requests or time.monotonic() - self._saved_s >= self._save_period_s():
-            self._troubles.pop("disk", None)
+            self._reporter.clear_trouble("disk")
             exact = self._stopping or any(what != "glance" for _, what in requests)
             precision_s = 1 if exact else DEVICE_PRECISION_S
-            status = self._make_status()
+            status = self._reporter.measure()
             self._recorder.save(precision_s, status=json.dumps(status))
-            self._adopt_status(status)
+            self._reporter.announce(status)
             self._saved_s, self._saved_status = time.monotonic(), status
             database.sql.executemany("DELETE FROM requests WHERE number = ?", [(number,) for number, _ in requests])
+
+    def _save_events(self, courier: Courier | None) -> None:
+        """An event leaves `_unsaved` only once it is on disk."""
+        delivered = courier.delivered if courier else []
+        while self._inbox or self._unsaved or delivered:
+            self._take_events(_EVENTS_PER_WRITE - len(self._unsaved))
+            batch = list(islice(self._unsaved, _EVENTS_PER_WRITE))
+            self._recorder.save_events(
+                ((item.event, bool(courier) and not item.delivered) for item in batch), delivered
+            )
+            delivered.clear()
+            for _ in batch:
+                self._unsaved.popleft()
+
+    def _save_soon(self) -> None:
+        self._reporter.refresh_soon()
+        self._saved_s = float("-inf")
 
     def _save_period_s(self) -> float:
         """The page and the fleet read the saved status, so a change of health does not wait for the usual time."""
@@ -203,61 +199,6 @@ class Keeper:
             return SAVE_PERIOD_S
         return 0 if saved["health"] == "starting" else _NEWS_PERIOD_S
 
-    def _adopt_status(self, status: Status) -> None:
-        self.status, self._status_s = status, time.monotonic()
-        problems = {each["message"]: each["remedy"] for each in self.status["problems"] if each["code"] != "broker"}
-        for message in problems.keys() - self._told:
-            _log.warning("%s; %s", message, problems[message])
-        for message in self._told - problems.keys():
-            _log.info("No longer so: %s", message)
-        if problems.keys() != self._told:
-            self._told = set(problems)
-            notify(f"STATUS={next(iter(problems), 'Watching')}")
-
-    def _make_status(self) -> Status:
-        sensor, courier = self._sensor, self._outlets.courier
-        problems = [
-            *self._vitals.problems(),
-            *self._troubles.values(),
-            *self._outlets.problems(),
-            *self._blocker_problems(),
-        ]
-        try:
-            outbox = int(self._database.value("SELECT count(*) FROM outbox"))
-        except sqlite3.Error:
-            outbox = 0
-        counts = sensor.counts | {
-            "kernel drops": self._capture.dropped,
-            "alerts": self._alerts,
-            "outbox": outbox,
-            "alerts lost": self._dropped + self._recorder.lost,
-            "outlet drops": self._outlets.dropped,
-        }
-        return {
-            "timestamp": timestamp_at(time.time()),
-            "gateway": sensor.gateway,
-            "version": self._version,
-            "started": self._started,
-            "interfaces": self._capture.interfaces,
-            "models": sensor.models,
-            "broker": str(courier.connection.broker) if courier else None,
-            "health": self._vitals.health(problems),
-            "problems": problems,
-            "open_incidents": sensor.open_incidents,
-            "last_alert": self._last_alert,
-            "memory_bytes": self._process.memory_info().rss,
-            "counts": {name.lower().replace("-", "").replace(" ", "_"): count for name, count in counts.items()},
-            "unread": sensor.intake.problems,
-        }
-
-    def _blocker_problems(self) -> list[Problem]:
-        if not self._blocking or blocks.are_enforced(self._database.folder):
-            self._blocker_seen_s = time.monotonic()
-        if time.monotonic() - self._blocker_seen_s < _BLOCKER_START_S:
-            return []
-        remedy = "install nftables and restart Hivegate; see `journalctl -u hivegate-blocker`"
-        return [{"code": "blocking", "message": "Blocking is enabled, but no blocker runs", "remedy": remedy}]
-
     def _reload(self) -> None:
         notify_reloading()
         try:
@@ -265,9 +206,9 @@ class Keeper:
             replaced = self._outlets.apply(config, self._url)
         except InputError as error:
             message = f"The new settings were refused, and the old ones stay: {error}"
-            self._troubles["settings"] = {"code": "settings", "message": message, "remedy": "then reload"}
+            self._reporter.set_trouble("settings", message, "then reload")
         else:
-            self._troubles.pop("settings", None)
+            self._reporter.clear_trouble("settings")
             self._recorder.configure(config)
             self._follow(config)
             if replaced:
@@ -280,8 +221,8 @@ class Keeper:
             _log.info("Reloaded the settings")
             if waiting := [name for name in _NEEDS_RESTART if getattr(config, name) != getattr(self._config, name)]:
                 message = f"The change of {', '.join(waiting)} is not in effect"
-                self._troubles["settings"] = {"code": "settings", "message": message, "remedy": "restart the sensor"}
-        self._status_s = self._saved_s = float("-inf")
+                self._reporter.set_trouble("settings", message, "restart the sensor")
+        self._save_soon()
         notify("READY=1")
 
     def _drain(self, courier: Courier) -> None:
@@ -300,13 +241,3 @@ class Keeper:
         courier.connection.close()
         with suppress(sqlite3.Error):  # They would only be sent again.
             self._recorder.save_events((), courier.delivered)
-
-
-def _in_brief(alert: Alert) -> LastAlert:
-    details = alert["hivegate"]
-    return {
-        "timestamp": alert["timestamp"],
-        "kind": details["kind"],
-        "severity": alert["alert"]["severity"],
-        "summary": details["summary"],
-    }

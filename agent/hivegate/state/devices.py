@@ -55,15 +55,13 @@ def give_names(database: Database, names: Mapping[str, str]) -> None:
     database.sql.executemany("UPDATE devices SET given_name = ? WHERE mac = ?", changes)
 
 
-def names(database: Database, *, given: bool) -> dict[str, str]:
-    """The names that people gave, of which the configuration's win; or those that devices announced."""
-    if given:
-        return typed_names(database) | configured_names(database)
+def heard_names(database: Database) -> dict[str, str]:
+    """Those that devices announced."""
     return dict(database.sql.execute("SELECT mac, heard_name FROM devices WHERE heard_name IS NOT NULL").fetchall())
 
 
 def shown_names(database: Database) -> dict[str, str]:
-    return names(database, given=False) | names(database, given=True)
+    return heard_names(database) | typed_names(database) | configured_names(database)
 
 
 def names_at(database: Database, addresses: Iterable[str]) -> dict[str, str]:

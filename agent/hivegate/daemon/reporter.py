@@ -1,0 +1,131 @@
+"""The daemon's status: what it has counted, and all that is wrong with it."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+import psutil
+
+from hivegate.capture.live import LiveCapture
+from hivegate.daemon.health import Vitals
+from hivegate.daemon.notify import notify
+from hivegate.daemon.outlets import Outlets
+from hivegate.incidents.alerts import Alert, is_alert
+from hivegate.sensor import Sensor
+from hivegate.state import alerts, blocks
+from hivegate.state.database import Database
+from hivegate.state.status import LastAlert, Problem, Status
+from hivegate.text import timestamp_at
+
+_PERIOD_S = 2
+_BLOCKER_START_S = 30
+
+_log = logging.getLogger(__name__)
+
+
+class Reporter:
+    """Used from the keeper's thread alone, but any may read `status`. `lost` counts the alerts that were dropped."""
+
+    def __init__(
+        self, sensor: Sensor, capture: LiveCapture, database: Database, outlets: Outlets, lost: Callable[[], int]
+    ) -> None:
+        self._sensor, self._capture, self._database = sensor, capture, database
+        self._outlets, self._lost = outlets, lost
+        self._vitals, self._process = Vitals(capture, sensor.intake, sensor.sight), psutil.Process()
+        self._started, self._version = timestamp_at(time.time()), version("hivegate")
+        self._troubles: dict[str, Problem] = {}
+        self._told: set[str] = set()
+        self._alerts, self._measured_s = 0, float("-inf")
+        stored = alerts.matching(database, alerts.Filter(), last=1)
+        self._last_alert = next((_in_brief(alert) for _, alert in stored), None)
+        self.expect_blocker(False)
+        self.status = self.measure()
+
+    def expect_blocker(self, enabled: bool) -> None:
+        self._blocking, self._blocker_seen_s = enabled, time.monotonic()
+
+    def set_trouble(self, code: str, message: str, remedy: str) -> None:
+        self._troubles[code] = {"code": code, "message": message, "remedy": remedy}
+
+    def clear_trouble(self, code: str) -> None:
+        self._troubles.pop(code, None)
+
+    def count(self, event: Alert) -> None:
+        self.refresh_soon()
+        if is_alert(event):
+            self._alerts, self._last_alert = self._alerts + 1, _in_brief(event)
+
+    def refresh_soon(self) -> None:
+        self._measured_s = float("-inf")
+
+    def refresh_if_due(self) -> None:
+        if time.monotonic() - self._measured_s >= _PERIOD_S:
+            self.announce(self.measure())
+
+    def announce(self, status: Status) -> None:
+        """Make it the current one, and tell the log and systemd which problems have come or gone."""
+        self.status, self._measured_s = status, time.monotonic()
+        problems = {each["message"]: each["remedy"] for each in self.status["problems"] if each["code"] != "broker"}
+        for message in problems.keys() - self._told:
+            _log.warning("%s; %s", message, problems[message])
+        for message in self._told - problems.keys():
+            _log.info("No longer so: %s", message)
+        if problems.keys() != self._told:
+            self._told = set(problems)
+            notify(f"STATUS={next(iter(problems), 'Watching')}")
+
+    def measure(self) -> Status:
+        sensor, courier = self._sensor, self._outlets.courier
+        problems = [
+            *self._vitals.problems(),
+            *self._troubles.values(),
+            *self._outlets.problems(),
+            *self._blocker_problems(),
+        ]
+        try:
+            outbox = int(self._database.value("SELECT count(*) FROM outbox"))
+        except sqlite3.Error:
+            outbox = 0
+        counts = sensor.counts | {
+            "kernel drops": self._capture.dropped,
+            "alerts": self._alerts,
+            "outbox": outbox,
+            "alerts lost": self._lost(),
+            "outlet drops": self._outlets.dropped,
+        }
+        return {
+            "timestamp": timestamp_at(time.time()),
+            "gateway": sensor.gateway,
+            "version": self._version,
+            "started": self._started,
+            "interfaces": self._capture.interfaces,
+            "models": sensor.models,
+            "broker": str(courier.connection.broker) if courier else None,
+            "health": self._vitals.health(problems),
+            "problems": problems,
+            "open_incidents": sensor.open_incidents,
+            "last_alert": self._last_alert,
+            "memory_bytes": self._process.memory_info().rss,
+            "counts": {name.lower().replace("-", "").replace(" ", "_"): count for name, count in counts.items()},
+            "unread": sensor.intake.problems,
+        }
+
+    def _blocker_problems(self) -> list[Problem]:
+        if not self._blocking or blocks.are_enforced(self._database.folder):
+            self._blocker_seen_s = time.monotonic()
+        if time.monotonic() - self._blocker_seen_s < _BLOCKER_START_S:
+            return []
+        remedy = "install nftables and restart Hivegate; see `journalctl -u hivegate-blocker`"
+        return [{"code": "blocking", "message": "Blocking is enabled, but no blocker runs", "remedy": remedy}]
+
+
+def _in_brief(alert: Alert) -> LastAlert:
+    details = alert["hivegate"]
+    return {
+        "timestamp": alert["timestamp"],
+        "kind": details["kind"],
+        "severity": alert["alert"]["severity"],
+        "summary": details["summary"],
+    }
