@@ -1,6 +1,6 @@
 """What one gateway learns, all know: twenty gateways as real processes, on Mosquitto, with real traffic.
 
-    python benchmarks/federation.py [lessons] [spread] [names] [fedavg] [median] [dishonest]
+    python benchmarks/federation.py [lessons] [name_lessons] [spread] [names] [fedavg] [median] [dishonest]
 
 Each gateway has eight of the benign captures as its quiet history. False alerts are counted on all 166.
 """
@@ -27,10 +27,13 @@ from hivegate.learning.lessons import gather
 from hivegate.learning.selection import Scope
 from hivegate.state import labels
 from hivegate.state.database import opened
-from hivegate_models.bundle import Bundle
+from hivegate_models.bundle import Bundle, shipped
+from hivegate_models.domains import split
+from hivegate_models.known_domains import KnownDomains
 from hivegate_models.scoring import NameScorer
 from hivegate_trainer.federation import packing
 from hivegate_trainer.federation.bundles import OWN_GRAFT, reference_for, save_fleet_bundle
+from hivegate_trainer.federation.examiner import Claim, Examiner, Released
 from hivegate_trainer.federation.packing import Model
 from hivegate_trainer.federation.reference import flow_verdicts
 from hivegate_trainer.federation.turns import Offer
@@ -48,6 +51,7 @@ SHIPPED = Model.of(REFERENCE.shipped)
 THRESHOLDS = REFERENCE.shipped.thresholds
 ATTACKS = [each for each in CAPTURES if each.kind in ("scan", "flood", "bruteforce")]
 NAMES_ASKED = 20
+ASKING = Call(round=1, phase="updates", ticket="0", weights="0", asked=[], rule="gain", abstains=True, kind="attack")
 
 
 @cache
@@ -95,13 +99,12 @@ def new_false_alerts(model):
 
 def lessons(folder):
     """Every long control session as a graft, in this process: alone, and then all in one model."""
-    call = Call(round=1, phase="updates", ticket="0", weights="0", asked=[], rule="gain", abstains=True, kind="attack")
     sessions, grafts, alone = long_sessions(), [], []
     for number, each in enumerate(sessions):
         remember(state := folder / f"{number}", history(number))
         each.label(state)
         with opened(state) as database:
-            made = Site(database, "onnx", folder).teach(Sent("flow", SHIPPED.pack(), THRESHOLDS), call, ())
+            made = Site(database, "onnx", folder).teach(Sent("flow", SHIPPED.pack(), THRESHOLDS), ASKING, ())
         if made.tensors:
             grafts.append(packing.unpack(made.tensors, SHIPPED.update_shapes(graft=True)))
             model = save_fleet_bundle(folder / "alone", SHIPPED._replace(grafts=(grafts[-1],)), THRESHOLDS).path
@@ -137,41 +140,72 @@ def spread(folder):
         print("False alerts:", new_false_alerts(running_model(folder / NAMES[2])))
 
 
-def names(folder):
-    """A device asks for so few names of a family made of words that the shipped model lets it pass."""
-    lists = NameLists.read(data_folder())
-    real = [name for source in lists.benign.values() for name in source if lists.part(name) != "training"][::5]
+class Families:
+    """DGA families. A device asks for so few names that the shipped model lets some families pass."""
 
-    def alerted(family, model):
-        return sum(bool(device_alerts(lists.dga[family][300:], NAMES_ASKED, 0.95, seed, model)) for seed in range(10))
+    def __init__(self):
+        self.lists = lists = NameLists.read(data_folder())
+        self.real = [name for source in lists.benign.values() for name in source if lists.part(name) != "training"][::5]
+        known = KnownDomains(Bundle.load(shipped("names")))
+        self.obscure = [name for name in lists.benign["popular-tranco-sample"][::10] if split(name)[1] not in known]
+        missed = sorted((self.alerted(family, None), family) for family, own in lists.dga.items() if len(own) >= 400)
+        self.hardest = [family for _, family in missed]
 
-    def teach(family, state):
-        scene, asked = Scene(0), [name.decode() for name in lists.dga[family][:300]]
+    def alerted(self, family, model, devices=10):
+        untaught = self.lists.dga[family][300:]
+        return sum(bool(device_alerts(untaught, NAMES_ASKED, 0.95, seed, model)) for seed in range(devices))
+
+    def teach(self, family, state):
+        scene, asked = Scene(0), [name.decode() for name in self.lists.dga[family][:300]]
         look_up(scene, np.arange(len(asked)) * 2.0, scene.lan.hosts(), asked, np.full(len(asked), NO_SUCH_NAME))
-        (capture := folder / "family.pcap").write_bytes(scene.pcap())
+        (capture := state.with_suffix(".pcap")).write_bytes(scene.pcap())
         command("label", "--state", state, "--capture", capture, "dga")
 
-    def report(title, model):
+    def report(self, title, model, families):
         scorer = NameScorer(Bundle.load(model))
-        shares = (f"{family} {alerted(family, model)} of 10 devices" for family in families)
-        flagged = np.mean(scorer.verdicts(scorer.score(real)) > 0)
+        shares = (f"{family} {self.alerted(family, model, 40)}" for family in families)
+        real, obscure = (np.mean(scorer.verdicts(scorer.score(names)) > 0) for names in (self.real, self.obscure))
         print(
-            f"{title}: {', '.join(shares)}; {flagged:.2%} of real names flagged, {new_false_alerts(model)} false alerts"
+            f"{title}: {', '.join(shares)} of 40 devices; {real:.2%} of real names flagged, "
+            f"{obscure:.2%} of obscure domains; {new_false_alerts(model)} false alerts",
+            flush=True,
         )
 
-    missed = sorted((alerted(family, None), family) for family, own in lists.dga.items() if len(own) >= 400)
-    families = [family for _, family in missed[:2]]
+
+def name_lessons(folder):
+    """The four hardest families in this process: each by `learn` alone, and one after another as a fleet's lessons."""
+    families, reference = Families(), reference_for("names")
+    taught, model, thresholds = families.hardest[:4], Model.of(reference.shipped), reference.shipped.thresholds
+    first = reference.marks(model)
+    families.report("Shipped", reference.shipped.path, taught)
+    for family in taught:
+        families.teach(family, state := folder / family)
+        with opened(state) as database:
+            made = Site(database, "onnx", folder).teach(Sent("names", model.pack(), thresholds), ASKING, ())
+        if made.tensors:
+            examiner, claim = Examiner(Released(model, first, {}), grafting=False), Claim(*made[:3])
+            model, _ = examiner.candidate(model, examiner.step_in(made.tensors, family, claim, model))
+        path = save_fleet_bundle(folder / "fleet", model, thresholds).path
+        families.report(
+            f"In the fleet, {family} ({made.note or ('taught' if made.tensors else 'known')})", path, taught
+        )
+        print(command("learn", "--state", state).stdout, file=sys.stderr)
+        families.report("  Learned alone", running_model(state, "names"), [family])
+
+
+def names(folder):
+    families = Families()
+    taught = families.hardest[:2]
     with Fleet(folder, NAMES) as fleet:
         start(fleet, NAMES)
-        report("Before", running_model(folder / NAMES[2], "names"))
-        for family, teacher in zip(families, NAMES, strict=False):
-            teach(family, folder / teacher)
+        families.report("Before", running_model(folder / NAMES[2], "names"), taught)
+        for family, teacher in zip(taught, NAMES, strict=False):
+            families.teach(family, folder / teacher)
             records = outcomes(fleet.rounds(2), "names")
             fleet.rounds(30)
-            found = finders(fleet, lambda model: alerted(family, model) > 5, teacher, "names")  # noqa: B023
-            report(
-                f"{family} ({records}), 30 rounds later, is found by {found}", running_model(folder / NAMES[2], "names")
-            )
+            found = finders(fleet, lambda model: families.alerted(family, model) > 5, teacher, "names")  # noqa: B023
+            title = f"{family} ({records}), 30 rounds later, is found by {found}"
+            families.report(title, running_model(folder / NAMES[2], "names"), taught)
     with opened_fleet(fleet.state) as database:
         print(*fleet_rounds.exclusions(database, 20), sep="\n", file=sys.stderr)
 
@@ -269,7 +303,7 @@ def dishonest(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lessons, spread, names, dishonest)}
+    parts = {part.__name__: part for part in (lessons, name_lessons, spread, names, dishonest)}
     parts |= {rule: partial(baseline, rule=rule) for rule in ("fedavg", "median")}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:

@@ -25,7 +25,7 @@ _LONGEST_LABEL_TOKENS = 20
 _BATCH_TEXTS = 256
 
 _ALPHABET = b"abcdefghijklmnopqrstuvwxyz0123456789-_."
-_SUFFIXES = (
+SUFFIXES = (
     b"com net org ru biz info eu top cc xyz in kz cn com.cn pw su tv pl click work jp co.jp me co.uk ws name de tw hk "
     b"to so us co ir tk com.br fr club ch se it pro nl edu win es gr mx link com.au one vip ca io la cz space be im kr "
     b"tech ua sc sh gov ac nu ms bz vn ro online site shop cloud app dev ai live"
@@ -37,11 +37,11 @@ _HOST_LENGTHS = (31, 40, 52, 63, 100)
 # Token 0 is padding.
 _OTHER_BYTE = len(_ALPHABET) + 1
 _OTHER_SUFFIX, _DYNAMIC_DNS, _FIRST_SUFFIX = range(_OTHER_BYTE + 1, _OTHER_BYTE + 4)
-FIRST_HOST_MARKER = _FIRST_SUFFIX + len(_SUFFIXES)
+FIRST_HOST_MARKER = _FIRST_SUFFIX + len(SUFFIXES)
 VOCABULARY = FIRST_HOST_MARKER + len(_HOST_LENGTHS) + 1
 
 _BYTE_TOKENS = bytes(_ALPHABET.find(byte) + 1 or _OTHER_BYTE for byte in range(256))
-_SUFFIX_MARKERS = {suffix: bytes([token]) for token, suffix in enumerate(_SUFFIXES, _FIRST_SUFFIX)}
+_SUFFIX_MARKERS = {suffix: bytes([token]) for token, suffix in enumerate(SUFFIXES, _FIRST_SUFFIX)}
 _HOST_MARKERS = [bytes([FIRST_HOST_MARKER + sum(length > limit for limit in _HOST_LENGTHS)]) for length in range(256)]
 
 

@@ -4,8 +4,13 @@ The lists hold ten tunnel tools, and few seeds of each DGA. On those alone a net
 """
 
 import random
+import re
 import string
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from publicsuffixlist import PSLFILE
 
 _LETTERS, _DIGITS = string.ascii_lowercase, string.digits
 _HEX = _DIGITS + "abcdef"
@@ -85,6 +90,33 @@ def random_label(rng: random.Random) -> bytes:
     """A registered label from a DGA of no particular family."""
     alphabet = rng.choice((_LETTERS, _LETTERS, _BASE36, _BASE36, _BASE62, _HEX))
     return _draw(rng, alphabet, 8, rng.choice((12, 16, 24))).encode()
+
+
+def short_label(rng: random.Random) -> bytes:
+    """A few random letters, which may as well be an acronym."""
+    return _draw(rng, _LETTERS, 4, 12).encode()
+
+
+@cache
+def real_words() -> list[str]:
+    """Some 4,000 words and names of firms: the top-level domains of the Public Suffix List, and its comments.
+
+    Every gateway has that list, whereas no list of real domains may be shipped.
+    """
+    lines = Path(PSLFILE).read_text("utf-8").lower().splitlines()
+    text = " ".join(line for line in lines if line.startswith("//") or "." not in line)
+    return sorted(set(re.findall(r"\b[a-z]{3,12}\b", text)))
+
+
+def plausible_label(rng: random.Random, words: Sequence[str]) -> bytes:
+    """A label as people register them: words, their beginnings, initials and numbers, run together."""
+
+    def piece() -> str:
+        word, initials = rng.choice(words), "".join(each[0] for each in rng.choices(words, k=rng.randint(1, 4)))
+        return rng.choices((word, word[: rng.randint(2, 5)], initials, _draw(rng, _DIGITS, 1, 3)), (15, 5, 4, 1))[0]
+
+    joint = "-" if rng.random() < 0.08 else ""
+    return joint.join(piece() for _ in range(rng.choice((1, 2, 2, 2, 2, 3, 3, 4)))).encode()
 
 
 def _draw(rng: random.Random, alphabet: str, shortest: int, longest: int) -> str:

@@ -1,4 +1,4 @@
-"""Fine-tuning a network on a site's labels, so that it learns them and little else.
+"""Fine-tuning the flow network on a site's labels, so that it learns them and little else.
 
 Each batch has three parts. Lessons are the site's rows. Near misses are lessons changed in a way that makes them other
 traffic; they keep the class that the network gave them before, which keeps a lesson narrow. Rehearsal is generated
@@ -7,7 +7,6 @@ traffic with the scores that the network gave it before, which keeps what it kne
 A graft is trained on the same three parts, to tell the first from the other two.
 """
 
-import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,28 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate_models.bundle import Bundle
-from hivegate_models.tokens import buckets, host_text, texts, token_matrix
 from hivegate_trainer.federation.vectors import Vector, assign, pull_towards
 from hivegate_trainer.flow import dense_network, load_flow_network
-from hivegate_trainer.generated_names import cloud_subdomain, random_label, tunnel_subdomain
 from hivegate_trainer.grafts import UNITS, Weights
-from hivegate_trainer.names import load_name_network, predict_texts
 from hivegate_trainer.network import Network
 from hivegate_trainer.training import Batch, fit
 
 Bytes = NDArray[np.uint8]
 Classes = NDArray[np.integer[Any]]
 
-_FLOW_STEPS, _NAME_STEPS = 4000, 250
+_FLOW_STEPS = 4000
 _LESSONS, _NEAR_MISSES, _REHEARSED = 96, 96, 192
-_NAMES_PER_PART = 48
 _GRAFT_STEPS = 3000
 _GRAFT_DOUBT = 0.5
 """Taken off a graft's log-odds, so that it flags a row only when about six to one sure."""
 _HARD_ROWS, _HARD_PER_BATCH, _HARD_RENEWAL_STEPS = 500, 24, 200
-_SYLLABLES = [
-    start + vowel + end for start in "bcdfghlmnprstvw" for vowel in "aeiou" for end in ("", "", "n", "r", "s", "t")
-]
 
 
 class Rows(NamedTuple):
@@ -72,7 +64,8 @@ class Steering(NamedTuple):
     pull: float
 
 
-def _steer(network: Network, steering: Steering | None) -> Callable[[float], None] | None:
+def steer(network: Network, steering: Steering | None) -> Callable[[float], None] | None:
+    """Move the network to its start. Returns the `after_step` for `fit`."""
     if steering:
         assign(network.parameters, steering.start)
     return pull_towards(steering.anchor, network.parameters, steering.pull) if steering and steering.pull else None
@@ -190,7 +183,7 @@ def tune_flow_network(
             targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], before.predict(known)])
             yield Batch(np.vstack([inputs, known]), targets, shares)
 
-    pull = _steer(network, steering)
+    pull = steer(network, steering)
     fit(network, batches(), steps=_FLOW_STEPS, rng=rng, rate=5e-3, weight_decay=0.0, smoothing=1e-3, after_step=pull)
     return network
 
@@ -237,57 +230,3 @@ def _changed(inputs: NDArray[Any], others: NDArray[Any], traits: Traits, rng: np
     inputs[rows, size] = np.where(way < 3, shifted, inputs[rows, size])
     inputs[rows, mark] = np.where(way == 3, 1 - inputs[rows, mark], inputs[rows, mark])
     return np.where((way == 4)[:, None] & (rng.random(inputs.shape) < 0.5), others, np.clip(inputs, 0, 1))
-
-
-def generated_texts(count: int, seed: int) -> list[bytes]:
-    """Unlabelled texts of every sort that the name network meets, which it is to go on judging alike."""
-    rng = random.Random(seed)
-    words = ["".join(rng.choices(_SYLLABLES, k=rng.randint(1, 3))) for _ in range(500)]
-    suffixes = (b".com", b".com", b".net", b".org", b".ru", b".de", b".info")
-    made = []
-    for _ in range(count // 4):
-        labels = random_label(rng), "".join(rng.choices(words, k=rng.randint(1, 3))).encode()
-        made += [texts(label + rng.choice(suffixes))[0] for label in labels]
-        made += [host_text(make(rng, words)) for make in (tunnel_subdomain, cloud_subdomain)]
-    return [text for text in made if text]
-
-
-def tune_name_network(
-    base: Bundle,
-    taught: Sequence[bytes],
-    labels: Classes,
-    *,
-    caution: float,
-    seed: int,
-    steering: Steering | None = None,
-) -> Network:
-    """Rehearsal here is generated texts, with the base network's own outputs as their targets."""
-    rng, network = np.random.default_rng(seed), load_name_network(base)
-    rehearsed = generated_texts(6000, seed)
-    tokens = token_matrix([*taught, *rehearsed])
-    targets = np.vstack([np.eye(len(base.classes), dtype=np.float32)[labels], predict_texts(network, rehearsed)])
-    groups = [(rows[rows < len(taught)], rows[rows >= len(taught)], length) for rows, length in buckets(tokens)]
-    odds = np.array([len(own) / len(taught) + len(others) / len(rehearsed) for own, others, _ in groups])
-
-    def batches() -> Iterator[Batch]:
-        while True:
-            own, others, length = groups[rng.choice(len(groups), p=odds / odds.sum())]
-            counts = [min(len(own), _NAMES_PER_PART // 2), min(len(others), 2 * _NAMES_PER_PART)]
-            rows = np.concatenate(
-                [rng.choice(part, count) for part, count in zip((own, others), counts, strict=True) if count]
-            )
-            weights = np.repeat([1, caution], counts).astype(np.float32)
-            yield Batch(tokens[rows, :length].astype(np.int32), targets[rows], weights / weights.sum())
-
-    pull = _steer(network, steering)
-    fit(
-        network,
-        batches(),
-        steps=_NAME_STEPS,
-        rng=rng,
-        rate=1.5e-3,
-        weight_decay=0.0,
-        quantised_share=0.1,
-        after_step=pull,
-    )
-    return network

@@ -37,7 +37,7 @@ def learn(database: Database, network: str, runtime: str) -> Outcome:
         message = "it was rolled back, and no label has changed since"
         return Outcome(network, False, now.id if now else base.id, 0, message)
     sources = _sources(base, chosen)
-    running = _fall_back_if_invalid(database, base, sources)
+    running = _fall_back_if_invalid(database, base, sources, runtime)
     if (lessons := gather(database, chosen)) is None:
         return Outcome(network, False, running.id, 0, "there are no labels to learn from")
     rows, course = lessons.samples.size, course_for(base, runtime)
@@ -86,14 +86,19 @@ def _sources(base: Bundle, chosen: list[Label]) -> dict[str, Any]:
     }
 
 
-def _fall_back_if_invalid(database: Database, base: Bundle, sources: dict[str, Any]) -> Bundle:
-    """The running model. A learned one gives way to the base if it holds an undone label, is outdated or damaged."""
+def _fall_back_if_invalid(database: Database, base: Bundle, sources: dict[str, Any], runtime: str) -> Bundle:
+    """The running model. A learned one gives way to the base if it holds an undone label, is outdated or damaged.
+
+    So does one from an earlier release that fails this release's reference test.
+    """
     now = models.running(database, base.network)
     if not now or now.origin != "learned":
         return base
     if now.figures["base"] == base.id and set(now.figures["labels"]) <= set(sources["labels"]):
         with suppress(ModelError):
-            return models.load(database, base.network, now)
+            running = models.load(database, base.network, now)
+            if not course_for(base, runtime).losses(running):
+                return running
     models.select(database, base.network, base.id)
     return base
 

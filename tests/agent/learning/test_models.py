@@ -102,6 +102,13 @@ def test_the_labels_are_learned_again_on_another_shipped_model(taught, next_rele
         assert models.running(database, "flow").figures["base"] == Bundle.load(next_release("flow")).id != SHIPPED
 
 
+def test_a_learned_model_that_fails_a_later_release_s_reference_test_stops_running(taught, monkeypatch):
+    monkeypatch.setattr("hivegate.learning.courses.flow._MORE_FALSE_SHARE", -1)
+    monkeypatch.setattr("hivegate_trainer.tuning._FLOW_STEPS", 2)
+    with opened(taught.state) as database:
+        assert learn(database, "flow", "onnx").model == SHIPPED and not models.running(database, "flow")
+
+
 def rounds_in_five_ticks(gateway, monkeypatch):
     """Each round fails, which must not make the learner spin."""
     monkeypatch.setattr(schedule, "TICK_S", 0)

@@ -132,6 +132,12 @@ def test_a_full_model_takes_no_more():
     assert "no room" in play.result.exclusions[0][1]
 
 
+def test_two_gateways_cannot_take_all_the_room():
+    full = {"model": Model.of(FLOW.shipped)._replace(grafts=(graft(1),) * 36)}
+    assert "no room" in taught(**full, teachers={"g1": 24, "g0": 12}).result.exclusions[0][1]
+    assert taught(**full, teachers={"g1": 24, "g2": 12}).vote() == "adopted"
+
+
 def test_a_silent_gateway_holds_a_phase_only_until_its_deadline_and_is_then_too_late():
     play = Play(TWENTY[:3])
     ticket = play.round.ticket
@@ -271,6 +277,17 @@ def test_a_mend_that_cancels_the_lesson_on_trial_is_not_adopted_and_names_its_se
     play = objected_to()
     play.send("g1", play.nudge(-1e-3))
     assert play.rest_abstain().vote(taught=()) == "rejected" and "After its mend" in dict(play.result.exclusions)["g1"]
+
+
+@pytest.mark.parametrize("spoiled", [{"taught": ()}, {"g2": "harm", "g3": "harm"}])
+def test_spoiling_a_lesson_by_a_mend_keeps_it_out_only_once(spoiled):
+    ledger, outcomes = Ledger(), []
+    for _ in range(2):
+        play = objected_to(ledger)
+        play.send("g1", play.nudge(-1e-3))
+        outcomes.append(play.rest_abstain().vote(**spoiled))
+    assert outcomes == ["rejected", "adopted"]
+    assert play.round.model.trunk["2.bias"] == pytest.approx(play.model.trunk["2.bias"] + 1e-3)
 
 
 def test_an_offer_spends_a_turn_even_if_another_kind_of_update_comes():

@@ -16,7 +16,6 @@ from hivegate_trainer.federation.vectors import Vector, flatten, unflatten
 from hivegate_trainer.grafts import pushed_classes
 
 MAX_ROWS = 1_000_000
-MAX_GRAFTS_EACH = MAX_GRAFTS // 2
 _LONGEST_STEP = 0.75
 """Of an update, as a share of the length of the model's weights."""
 _LONGEST_GRAFT = 500.0
@@ -64,8 +63,9 @@ class Examiner:
             pushed = pushed_classes(tensors).tolist()
             if not pushed or (pushed != [0] if claim.offer.kind == "benign" else 0 in pushed):
                 raise ValueError(f"it is not about the {claim.offer.kind} traffic that it claims")
-            if len(base.grafts) >= MAX_GRAFTS or self._released.teachers.get(gateway, 0) >= MAX_GRAFTS_EACH:
-                raise ValueError("the model has no room for more lessons; see `hivegate fleet import`")
+            # Nobody can tell an empty graft from a narrow one, so each gateway leaves as much room as it takes.
+            if self._released.teachers.get(gateway, 0) >= MAX_GRAFTS - len(base.grafts):
+                raise ValueError("the model has no room for more of its lessons; see `hivegate fleet import`")
         self._passed(self._reference.marks(self._stepped(base, step)))
         return step
 

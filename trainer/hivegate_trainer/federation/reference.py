@@ -9,19 +9,19 @@ from hivegate_models.bundle import Bundle, shipped
 from hivegate_trainer.federation.packing import Model
 from hivegate_trainer.grafts import Weights, assemble
 from hivegate_trainer.layers import Dense, Embedding, Lstm
+from hivegate_trainer.name_tuning import MOST_NEWLY_SUSPECTED, generated_texts, newly_suspected
 from hivegate_trainer.names import predict_texts
 from hivegate_trainer.network import Network
-from hivegate_trainer.tuning import generated_texts
 
 FLAGGED = 0.8
 """The chance of an attack from which a flow counts as flagged."""
 _RECALL_LOSS = 0.01
-_FALSE_FLOORS = {"flow": 0.002, "names": 0.03}
+_FALSE_FLOORS = {"flow": 0.002, "names": MOST_NEWLY_SUSPECTED}
 """Shares of benign rows that may always be flagged. Shipped models flag next to none, which cannot be doubled."""
 _SURE = 0.95
-_TEXTS = 1000
-"""Few enough to test every update of a round in a twentieth of a second."""
-_LEAST_RECALL, _MOST_FALSE = 0.85, {"flow": 0.02, "names": 0.15}
+_TEXTS = 2000
+"""Few enough to test an update in a tenth of a second."""
+_LEAST_RECALL, _MOST_FALSE = 0.85, {"flow": 0.02, "names": 0.02}
 
 
 class Marks(NamedTuple):
@@ -50,7 +50,7 @@ class Reference:
             self.rows = self.shipped.arrays("reference")["inputs"] / np.float32(255)
         else:
             self.texts = generated_texts(_TEXTS, seed=1)
-        scores = self._scores(Model.of(self.shipped))
+        self._shipped_scores = scores = self._scores(Model.of(self.shipped))
         self._classes, self._judged = scores.argmax(axis=1), (scores.max(axis=1) > _SURE) | (network == "flow")
 
     def network_of(self, model: Model, own: Weights | None = None) -> Network:
@@ -70,7 +70,10 @@ class Reference:
         """An attack counts as found only under its own class."""
         verdicts = flow_verdicts(scores) if self.network == "flow" else scores.argmax(axis=1)
         right, attacks = (verdicts == self._classes) & np.isfinite(scores).all(axis=1), self._classes > 0
-        return Marks(float(right[self._judged & attacks].mean()), float((~right)[self._judged & ~attacks].mean()))
+        recall = float(right[self._judged & attacks].mean())
+        if self.network == "names":
+            return Marks(recall, newly_suspected(self.texts, self._shipped_scores, scores))
+        return Marks(recall, float((~right)[~attacks].mean()))
 
     def fault(self, marks: Marks, first: Marks) -> str | None:
         """Measured against the fleet's first model, so that small losses cannot add up."""

@@ -232,13 +232,10 @@ class Round:
         self.result.votes = {str(verdict): count for verdict, count in counts.items()}
         teachers = () if self.grafting else self._released.teachers  # Their objections lead to a mend instead.
         against = counts["harm"] + sum(vote.verdict == "loses" for each, vote in votes.items() if each not in teachers)
-        if against >= 2 and (against > len(votes) / 4 or against + counts["doubt"] > len(votes) / 2):
-            return self._end("rejected", f"it does harm at {against} of the {len(votes)} gateways that tried it")
-        if unproven := self._unproven():
-            self.result.exclusions += [
-                (each, "After its mend, the lesson on trial was gone") for each in self.result.menders
-            ]
-            return self._end("rejected", unproven)
+        harmful = against >= 2 and (against > len(votes) / 4 or against + counts["doubt"] > len(votes) / 2)
+        fault = f"it does harm at {against} of the {len(votes)} gateways that tried it" if harmful else self._unproven()
+        if fault:  # After a mend the fault is the mend's, since the candidate passed this before.
+            return self._after_failed_mend(now_s, fault) if self.result.menders else self._end("rejected", fault)
         losers = [
             each
             for each in self._released.teachers
@@ -276,14 +273,15 @@ class Round:
         else:
             self._after_failed_mend(now_s)
 
-    def _after_failed_mend(self, now_s: float) -> None:
-        """A teacher that objects and does not mend is believed, but not twice in a row."""
+    def _after_failed_mend(self, now_s: float, spoiled: str | None = None) -> None:
+        """A teacher that objects and does not mend, or has `spoiled` the candidate, is believed once a week."""
         mender, (self.model, self.result.marks) = self.result.menders[-1], self._sound
         if self._ledger.strike(mender, now_s):
             self.result.exclusions.append((mender, "Its objection was set aside: again it did not mend its lesson"))
             self._next_objection(now_s)
         else:
-            self.result.exclusions.append((mender, "It objected to the candidate, and did not mend it"))
+            reason = f"After its mend, {spoiled}" if spoiled else "It objected to the candidate, and did not mend it"
+            self.result.exclusions.append((mender, reason))
             self._end("rejected", "a teacher says that it loses a lesson")
 
     def _end(self, outcome: Outcome, detail: str) -> None:

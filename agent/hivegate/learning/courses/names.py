@@ -12,24 +12,18 @@ from hivegate_models.bundle import Bundle
 from hivegate_models.domains import split
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import BENIGN, CLASSES, DGA, DNS_TUNNEL, texts
-from hivegate_trainer import tuning
+from hivegate_trainer import name_tuning
 from hivegate_trainer.federation.bundles import is_fleets
 from hivegate_trainer.names import save_name_bundle
+from hivegate_trainer.tuning import Steering
 
-_SURE_OF_NAME = 0.92
-"""From this score a failing domain counts in full towards an incident."""
+_MOST_MISSED_SHARE = 0.05
 
 
 class NameCourse(Course):
-    _MOST_CHANGED_SHARE = 0.05
-
-    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: tuning.Steering | None = None) -> None:
+    def __init__(self, base: Bundle, runtime: str, seed: int = 0, steering: Steering | None = None) -> None:
         super().__init__(base, runtime, seed, steering)
-        self._reference = tuning.generated_texts(4000, seed=1)
-
-    def _text_verdicts(self, bundle: Bundle, encoded: list[bytes]) -> NDArray[np.intp]:
-        verdicts: NDArray[np.intp] = NameScorer(bundle, self._runtime).score_texts(encoded).argmax(axis=1)
-        return verdicts
+        self._reference = name_tuning.generated_texts(4000, seed=1)
 
     def _taught(self, lessons: Lessons) -> tuple[list[bytes], NDArray[np.intp]]:
         """A failed name teaches by its domain, and one from a busy zone by its labels."""
@@ -42,7 +36,7 @@ class NameCourse(Course):
         scores = NameScorer(bundle, self._runtime).score_texts(encoded)
         wrong: NDArray[np.bool_] = scores.argmax(axis=1) != classes
         if is_fleets(self._base):  # A few rows do not make it learn, so a family that it is unsure of must count.
-            wrong |= (classes == DGA) & (scores[:, DGA] < _SURE_OF_NAME)
+            wrong |= (classes == DGA) & (scores[:, DGA] < name_tuning.SURE_OF_NAME)
         wrong &= np.array(list(map(bool, encoded)), bool)
         return wrong
 
@@ -59,7 +53,7 @@ class NameCourse(Course):
 
     def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
         encoded, classes = self._taught(lessons)
-        network = tuning.tune_name_network(
+        network = name_tuning.tune_name_network(
             self._base, encoded, classes, caution=caution, seed=self._seed, steering=self._steering
         )
         known = known_domains.KnownDomains(self._base).with_more(filter(None, self._fine_domains(lessons)))
@@ -68,8 +62,12 @@ class NameCourse(Course):
         )
 
     def losses(self, candidate: Bundle) -> str | None:
-        before, after = (self._text_verdicts(each, self._reference) for each in (self._base, candidate))
-        for number in (BENIGN, DGA, DNS_TUNNEL):
-            if (changed := np.mean(after[before == number] != number)) > self._MOST_CHANGED_SHARE:
-                return f"it would change its verdict on {changed:.0%} of the {CLASSES[number]} reference names"
+        encoded = self._reference
+        before, after = (NameScorer(each, self._runtime).score_texts(encoded) for each in (self._base, candidate))
+        if (share := name_tuning.newly_suspected(encoded, before, after)) > name_tuning.MOST_NEWLY_SUSPECTED:
+            return f"it would flag {share:.1%} of the harmless reference names"
+        for number in (DGA, DNS_TUNNEL):
+            sure = before[:, number] >= name_tuning.SURE_OF_NAME
+            if (missed := np.mean(after[sure].argmax(axis=1) != number)) > _MOST_MISSED_SHARE:
+                return f"it would miss {missed:.0%} of the {CLASSES[number]} reference names"
         return None
