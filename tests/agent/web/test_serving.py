@@ -1,7 +1,10 @@
 """The command and its server."""
 
+import re
 import socket
 import sys
+from contextlib import ExitStack
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -10,11 +13,14 @@ from browser import serve
 from hivegate.config_file import load_config
 from hivegate.errors import InputError
 from hivegate.web.report import Report
+from hivegate.web.server import MAX_CONNECTIONS
 from tools import HIVEGATE, hivegate, need, wait_for
 
 FETCH = """
 import hashlib, http.client, socket, ssl, sys
 silent = [socket.create_connection(("10.77.0.1", 8377)) for _ in range(20)]
+for slow in silent[:10]:
+    slow.sendall(b"\\x16\\3\\1")  # The start of a handshake.
 page = http.client.HTTPSConnection("10.77.0.1", 8377, timeout=5, context=ssl.create_default_context(cafile=sys.argv[1]))
 page.request("GET", "/")
 print(hashlib.sha256(page.sock.getpeercert(True)).hexdigest(), page.getresponse().status)
@@ -35,7 +41,7 @@ def test_by_default_it_listens_on_loopback_alone_and_loads_nothing_heavy(lab, st
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
-def test_on_a_lan_it_has_tls_that_silent_clients_do_not_hold_up_and_alerts_link_to_it(lab, pair, state):
+def test_on_a_lan_it_has_tls_that_silent_and_slow_clients_do_not_hold_up_and_alerts_link_to_it(lab, pair, state):
     need("nmap")
     client, gateway = pair
     (config := lab.folder / "config.yaml").write_text("web: {listen: 10.77.0.1}")
@@ -47,6 +53,39 @@ def test_on_a_lan_it_has_tls_that_silent_clients_do_not_hold_up_and_alerts_link_
     client.run("nmap -n -sS -p 1-300 10.77.0.1")
     details = wait_for(sensor.alerts)[-1]["hivegate"]
     assert details["url"] == f"https://10.77.0.1:8377/incidents/{details['incident']}"
+
+
+def test_any_number_of_slow_senders_hold_up_nobody_and_are_answered_when_they_finish(lab, state):
+    server = serve(lab, state)
+    address = psutil.Process(server.pid).net_connections()[0].laddr
+    request = b"POST /login HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8\r\n\r\nsecret=x"
+    with ExitStack() as stack:
+        slow = []
+        for number in range(MAX_CONNECTIONS + 20):
+            slow.append(stack.enter_context(socket.create_connection(address, timeout=5)))
+            slow[-1].sendall(request[: 20 if number % 2 else -3])
+        with urlopen(f"{server.url}/login", timeout=5) as page:
+            assert page.status == 200
+        slow[-1].sendall(request[20:])
+        slow[-2].sendall(request[-3:])
+        assert {each.recv(12) for each in slow[-2:]} == {b"HTTP/1.1 403"}
+        assert len(psutil.Process(server.pid).net_connections()) <= MAX_CONNECTIONS + 2
+
+
+def test_requests_that_come_together_are_all_answered_and_odd_ones_are_refused_quietly(lab, state):
+    server = serve(lab, state)
+    address = psutil.Process(server.pid).net_connections()[0].laddr
+
+    def statuses(sent):
+        with socket.create_connection(address, timeout=5) as connection:
+            connection.sendall(sent)
+            return re.findall(rb"HTTP/1.1 (\d+)", connection.makefile("rb").read())
+
+    start = b" /login HTTP/1.1\r\nHost: localhost\r\n"
+    assert statuses(b"GET" + start + b"\r\nGET" + start + b"Connection: close\r\n\r\n") == [b"200", b"200"]
+    assert statuses(b"GET" + start + b"Long: " + b"x" * 17_000) == [b"413"]
+    assert statuses(b"POST" + start + b"Transfer-Encoding: chunked\r\n\r\n") == [b"411"]
+    assert "Traceback" not in server.log()
 
 
 def test_without_a_state_it_says_how_to_get_one(tmp_path):
