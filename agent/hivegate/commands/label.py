@@ -74,10 +74,12 @@ class Labelling:
         self._print(made)
         if made[0].rule:
             _log.info("Rule %d silences it from now on", made[0].rule)
-        _log.info(
-            "A running gateway learns it by itself; otherwise run `hivegate learn`. To undo: hivegate label --undo %d",
-            made[0].number,
+        effect = (
+            "A running gateway learns it by itself; otherwise run `hivegate learn`"
+            if any(label.rows for label in made)
+            else "None of its traffic is kept, so it teaches nothing"
         )
+        _log.info("%s. To undo: hivegate label --undo %d", effect, made[0].number)
 
     def _print(self, found: list[labels.Label]) -> None:
         if self._as_json:

@@ -24,21 +24,32 @@ _BROAD_RULE_S = 7 * 86_400
 _log = logging.getLogger(__name__)
 
 
-def label_alert(database: Database, name: str, kind: str, *, with_rule: bool, max_bytes: int) -> list[Label]:
-    """`name` is an alert's id, or the start of one. `max_bytes` is what the whole database may take."""
+def label_alert(
+    database: Database, name: str, kind: str, *, with_rule: bool, max_bytes: int, must_teach: bool = True
+) -> list[Label]:
+    """`name` is an alert's id, or the start of one. `max_bytes` is what the whole database may take.
+
+    A table model's alert has no samples, so its label only records the answer. Without `must_teach`, any label may.
+    """
     alert = alerts.latest_of(database, name)
-    details, kind = alert["hivegate"], taught_kind(alert["hivegate"]["kind"], kind)
+    details, kind = alert["hivegate"], answered_kind(alert["hivegate"]["kind"], kind)
     subject = f"alert {details['incident']}"
     if earlier := next((label for label in labels.listed(database) if label.subject == subject), None):
         raise InputError(f"label {earlier.number} already calls it {earlier.kind}; to change that, first --undo it")
-    samples = recent.of_incident(database, alert)
+    by_table = details["model"].startswith("table")
+    samples = None if by_table else recent.of_incident(database, alert)
     rule = rule_for(alert) if kind == "benign" and with_rule else None
-    if samples is None and not rule:
+    if samples is None and not rule and must_teach and not by_table:
         raise InputError("no traffic of that alert is kept any more; label a capture of it with --capture")
     device = details["device"]["mac"] if details["origin"] == "inside" else None
     return add(
         database, [samples], "operator", kind, subject, device or alert["src_ip"], max_bytes=max_bytes, rule=rule
     )
+
+
+def answered_kind(found: str, kind: str) -> str:
+    """As `taught_kind`. No network has the class `routing`, but such an alert can be called right."""
+    return found if found == "routing" and kind in ("attack", found) else taught_kind(found, kind)
 
 
 def taught_kind(found: str, kind: str) -> str:

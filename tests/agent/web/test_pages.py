@@ -13,6 +13,9 @@ from hivegate.state import alerts, devices, labels, models, rules
 from hivegate.state.database import Database, opened
 from hivegate.web import evidence
 from hivegate_models.bundle import Bundle, shipped
+from hivegate_trainer.rpl.generated import generate
+from table_models import model_that_flags
+from tools import hivegate, json_lines
 from visitor import Visitor
 
 
@@ -85,6 +88,20 @@ def test_each_answer_is_given_once_and_undone_whole(state, seen, verdict, kinds,
     operator.post(f"{path}/undo")
     assert decided(state) == ([], [])
     assert seen.dga in operator.get("/incidents?show=waiting").text
+
+
+def test_an_incident_that_can_teach_nothing_can_still_be_called_an_attack(state, seen, tmp_path):
+    (capture := tmp_path / "rpl.pcap").write_bytes(generate("hello-flood", 0).pcap)
+    model = model_that_flags(tmp_path / "model", {"DisCount": 0})
+    (routing,) = json_lines(hivegate("replay", capture, "--json", "--model", model, "--state", state).stdout)
+    with opened(state) as database:
+        database.sql.executescript("DELETE FROM recent; DELETE FROM held")
+    operator = Visitor(state)
+    for incident in (routing["hivegate"]["incident"], seen.scan):
+        assert "Called an attack" in operator.post(f"/incidents/{incident}/answer", verdict="attack").text
+    assert "routing attack" in operator.get("/labels").text
+    with opened(state) as database:
+        assert [(label.kind, label.rows) for label in labels.listed(database)] == [("routing", 0), ("scan", 0)]
 
 
 def test_a_device_is_renamed_found_and_given_its_name_back(state):

@@ -8,7 +8,7 @@ from hivegate.errors import InputError
 from hivegate.fleet.messages import Order, Orders
 from hivegate.fleet.store import alerts, gateways
 from hivegate.fleet.store.database import FleetDatabase
-from hivegate.learning.teaching import taught_kind
+from hivegate.learning.teaching import answered_kind
 from hivegate.rules import Rule
 from hivegate.text import plural, timestamp_at
 
@@ -84,7 +84,7 @@ def label_alert(
     """At the gateway that raised it, or `everywhere` for all incidents of its grouping."""
     gateway, incident, grouping = alerts.find(database, name, gateway, any_site=everywhere)
     found = database.sql.execute("SELECT kind FROM groupings WHERE key = ?", (grouping,)).fetchone()[0]
-    kind, incidents = taught_kind(found, kind), [incident]
+    kind, incidents = answered_kind(found, kind), [incident]
     sentence = f"Label alert {incident} as {kind}"
     if everywhere:
         query = "SELECT incident FROM alerts WHERE grouping = ? GROUP BY incident ORDER BY max(number) DESC LIMIT 5000"

@@ -92,8 +92,8 @@ def answer(incident: str) -> ResponseReturnValue:
     if incidents.answer_to(database, incident):
         raise InputError("it has been answered already; to change the answer, first undo it")
     if verdict in LABELS:
-        max_bytes = site().config.retention.max_bytes
-        label_alert(database, alert["hivegate"]["id"], LABELS[verdict], with_rule=True, max_bytes=max_bytes)
+        name, max_bytes = alert["hivegate"]["id"], site().config.retention.max_bytes
+        label_alert(database, name, LABELS[verdict], with_rule=True, max_bytes=max_bytes, must_teach=False)
     else:
         rules.add(database, allowing(alert), time.time())
     return redirect(url_for(".show", incident=incident), 303)
