@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 class Server(wsgi.Server):
     ConnectionClass = Connection
     max_request_header_size = max_request_body_size = MAX_REQUEST_BYTES
-    keep_alive_conn_limit = None
+    keep_alive_conn_limit = 2 * MAX_CONNECTIONS  # Never reached, since `_make_room` comes first.
 
     def __init__(self, app: WSGIApplication, address: WebAddress, tls: ssl.SSLContext | None) -> None:
         """It listens at once, and answers from `serve` until `stop`."""
