@@ -1,20 +1,24 @@
 """States as full as a busy site's, made from a few real alerts."""
 
-import copy
 import json
 import random
 import time
+
+import numpy as np
 
 from hivegate.fleet.store import alerts as fleet_alerts
 from hivegate.fleet.store import gateways, models, rounds
 from hivegate.fleet.store.database import FOLDER, FleetDatabase
 from hivegate.fleet.store.models import About
+from hivegate.learning.samples import address_key
+from hivegate.learning.selection import Scope
 from hivegate.rules import Rule
-from hivegate.state import activity, alerts, blocks, devices, labels, rules
+from hivegate.state import activity, alerts, blocks, devices, labels, recent, rules
 from hivegate.state.database import in_command, opened
 from hivegate.text import mac_text, timestamp
 
 DAY_S = 86_400
+_COUNTS = "flows devices lookups kernel_drops flows_evicted incidents_shed alerts_lost outlet_drops".split()
 
 
 def device(number, now_s):
@@ -28,7 +32,7 @@ def device(number, now_s):
 
 def variant(alert, number, time_s, offender=None):
     """The same alert as another incident, at another time."""
-    alert = copy.deepcopy(alert)
+    alert = alert | {"hivegate": dict(alert["hivegate"])}
     alert["timestamp"], name = timestamp(time_s * 1e6), f"{number:016x}"
     alert["hivegate"] |= {"id": name, "incident": name, "started": timestamp((time_s - 9) * 1e6), "replayed": False}
     if offender:
@@ -42,10 +46,16 @@ def status(now_s, health="ok", problems=()):
         "timestamp": timestamp(now_s * 1e6),
         "started": timestamp((now_s - DAY_S) * 1e6),
         "gateway": "shop-12",
+        "version": "0.1.0",
         "interfaces": ["br-lan"],
+        "models": ["flow-1a2b3c4d", "names-5e6f7a8b"],
+        "broker": None,
         "health": health,
         "problems": list(problems),
-        "counts": {"packets": 48_211_930},
+        "open_incidents": 0,
+        "last_alert": None,
+        "memory_bytes": 180_000_000,
+        "counts": dict.fromkeys(_COUNTS, 0) | {"packets": 48_211_930},
     }
 
 
@@ -90,6 +100,22 @@ def fill_gateway(state, examples, *, alert_count, device_count, answer_count, da
                 for peer in range(1 + dice.randrange(39))
             ],
         )
+
+
+def fill_samples(state, *, save_count, device_count):
+    """The state's own flow samples again, as other devices' and at the sensor's pace: 150 in each ten minutes."""
+    rng, now_s = np.random.default_rng(0), time.time()
+    made = [device(number, now_s) for number in range(device_count)]
+    macs = np.array([int(each.mac.replace(":", ""), 16) for each in made])
+    addresses = np.array([address_key(*each.addresses) for each in made])
+    with opened(state) as database, database.writing():
+        real = recent.within(database, "flow", Scope())
+        calm = np.flatnonzero(real.about["inside"] & ~real.about["notable"])
+        for ago in range(save_count, 0, -1):
+            samples, owners = real.where(rng.choice(calm, 150)), rng.integers(device_count, size=150)
+            samples.about["mac"], samples.about["src"] = macs[owners], addresses[owners]
+            samples.about["time_s"] = now_s - 600 * ago + 4 * np.arange(150)
+            recent.add(database, samples, 0)
 
 
 def _report(dice, health):
