@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ from hivegate_models.bundle import Arrays, Bundle
 from hivegate_models.manifest import Manifest
 from hivegate_models.runtimes.onnx import load as load_onnx
 from hivegate_models.scaling import Scaling
-from hivegate_trainer.export import onnx
-from hivegate_trainer.export.blend import OnnxModel
 from hivegate_trainer.export.graph import Graph, Value
 from hivegate_trainer.network import Network
+
+if TYPE_CHECKING:
+    from hivegate_trainer.export.blend import OnnxModel
 
 _SAMPLES_PER_CLASS = 16
 _CALIBRATION_ROWS = 8192
@@ -41,7 +42,7 @@ def save_bundle(
 
 def save_table_bundle(
     path: Path | str,
-    model: Network | OnnxModel,
+    model: "Network | OnnxModel",
     *,
     scaling: Scaling,
     classes: Sequence[str],
@@ -63,6 +64,8 @@ def save_table_bundle(
 
 
 def _files(graph: Graph) -> dict[str, bytes]:
+    from hivegate_trainer.export import onnx  # It takes 0.4 s, and most rounds of learning save nothing.
+
     models = {"onnx": onnx.write(graph)}
     if find_spec("ai_edge_litert"):
         from hivegate_trainer.export import tflite
