@@ -1,35 +1,53 @@
 """`hivegate names`."""
 
-import json
 import logging
 import sys
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from hivegate.errors import InputError
 from hivegate.name_lists import read_names, text_lines
-from hivegate.name_scores import NameJudge
+from hivegate.name_scores import BATCH_NAMES, NameJudge, NameScore
 from hivegate.outlets.progress import clear_line, progress
 
-_BATCH_LINES = 8192
 _LINES_NAMED = 20
 _log = logging.getLogger(__name__)
 
 
 def names(path: Path, *, as_json: bool, model: Path | None, runtime: str) -> None:
-    judge = NameJudge(model, runtime)
-    lines, scored, refused = read_names(text_lines(path)), 0, 0
+    judge, scored, show = NameJudge(model, runtime), 0, _as_json if as_json else _as_text
+    if str(path) == "-" and sys.stdin.isatty():
+        judged: Iterator[list[NameScore]] = map(judge.judge, _batches(path, 1))
+    else:
+        judged = judge.judge_all(_batches(path, BATCH_NAMES))
     with progress(lambda: f"{scored:,} names"):
-        while batch := list(islice(lines, 1 if str(path) == "-" and sys.stdin.isatty() else _BATCH_LINES)):
-            clear_line()
-            for line in batch:
-                if not line.names and (refused := refused + 1) <= _LINES_NAMED:
-                    _log.warning("Line %d is not a name: %s", line.number, ascii(line.text.strip()[:80]))
-            results = judge.judge([name for line in batch for name in line.names])
+        for results in judged:
             scored += len(results)
-            show = json.dumps if as_json else "{0[score]:.4f}  {0[verdict]:<10}  {0[name]}".format
-            sys.stdout.write("".join(f"{show(result)}\n" for result in results))
-    if refused > _LINES_NAMED:
-        _log.warning("%s more lines are not names", f"{refused - _LINES_NAMED:,}")
+            clear_line()
+            sys.stdout.write("".join(map(show, results)))
     if not scored:
         raise InputError(f"{path} holds no names; give one a line, as text")
+
+
+def _batches(path: Path, size: int) -> Iterator[list[str]]:
+    """The names of so many lines at a time. Other lines are reported."""
+    lines, refused = read_names(text_lines(path)), 0
+    while batch := list(islice(lines, size)):
+        for line in batch:
+            if not line.names and (refused := refused + 1) <= _LINES_NAMED:
+                clear_line()
+                _log.warning("Line %d is not a name: %s", line.number, ascii(line.text.strip()[:80]))
+        yield [name for line in batch for name in line.names]
+    if refused > _LINES_NAMED:
+        clear_line()
+        _log.warning("%s more lines are not names", f"{refused - _LINES_NAMED:,}")
+
+
+def _as_text(result: NameScore) -> str:
+    return f"{result['score']:.4f}  {result['verdict']:<10}  {result['name']}\n"
+
+
+def _as_json(result: NameScore) -> str:
+    """As `json.dumps` has it, in a fraction of its time. No character of a name needs an escape."""
+    return f'{{"name": "{result["name"]}", "score": {result["score"]!r}, "verdict": "{result["verdict"]}"}}\n'

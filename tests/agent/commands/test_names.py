@@ -58,6 +58,15 @@ def test_the_command_scores_in_order_as_the_api_does_and_names_bad_lines(tmp_pat
     assert result.returncode == 0
 
 
+@pytest.mark.parametrize("runtime", ["onnx", "tflite"])
+def test_batches_that_are_scored_at_once_keep_their_order_and_scores(monkeypatch, runtime):
+    names = [f"{'x' * (number % 9)}{number}.{NAMES[number % 3]}" for number in range(200)]
+    whole = hivegate.score_names(names, runtime=runtime)
+    monkeypatch.setattr("hivegate.name_scores.BATCH_NAMES", 7)
+    assert hivegate.score_names(names, runtime=runtime) == whole
+    assert [score["name"] for score in whole] == names
+
+
 @pytest.mark.parametrize(("content", "cause"), [(b"\n#\n", "holds no names"), ("a.com".encode("utf-16"), "not UTF-8")])
 def test_bad_input(content, cause):
     result = run("names", "-", stdin=content)
