@@ -18,7 +18,16 @@ from hivegate.state.database import in_command, opened
 from hivegate.text import mac_text, timestamp
 
 DAY_S = 86_400
-_COUNTS = "flows devices lookups kernel_drops flows_evicted incidents_shed alerts_lost outlet_drops".split()
+_COUNTS = [
+    "flows",
+    "devices",
+    "lookups",
+    "kernel_drops",
+    "flows_evicted",
+    "incidents_shed",
+    "alerts_lost",
+    "outlet_drops",
+]
 
 
 def device(number, now_s):
@@ -115,7 +124,8 @@ def fill_samples(state, *, save_count, device_count):
             samples, owners = real.where(rng.choice(calm, 150)), rng.integers(device_count, size=150)
             samples.about["mac"], samples.about["src"] = macs[owners], addresses[owners]
             samples.about["time_s"] = now_s - 600 * ago + 4 * np.arange(150)
-            recent.add(database, samples, 0)
+            recent.add(database, samples, 600 * (save_count - ago))
+        database.set_fact("running_s", str(14 * DAY_S))  # So long after the alerts that every device is trusted.
 
 
 def _report(dice, health):

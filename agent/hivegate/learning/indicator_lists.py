@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -53,6 +54,11 @@ def _refanged(text: str) -> str:
 
 def _entry(line: Line) -> Entry:
     domains = [name for name in line.names if "." in name]
+    if domains == [bare := line.text.strip()]:
+        return Entry(line.number, [], domains)
+    if not domains:
+        with suppress(OSError, ValueError):  # Most lines are a lone address, and `ipaddress` is slow to parse one.
+            return Entry(line.number, [ipaddress.IPv4Network(socket.inet_pton(socket.AF_INET, bare))], [])
     text = line.text if line.headed else _COMMENT.sub("", line.text)
     found = [networks for match in _ADDRESSES.finditer(text) if (networks := _networks(match))]
     if len(found) > 1 and _WORD.search(_ADDRESSES.sub("", text)):  # In a row, later addresses say more of the first.

@@ -24,6 +24,10 @@ from hivegate_models.known_domains import KnownDomains
 _WIDEST_PREFIX = {4: 20, 6: 48}
 _ROWS_PER_LABEL = 200
 _RESOLVERS = {"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "208.67.222.222", "208.67.220.220"}
+# Of every special-purpose IPv4 block (RFC 6890), multicast and those resolvers. The check is slow, and lists are long.
+_FIRST_BYTES_TO_CHECK = {0, 10, 100, 127, 169, 172, 192, 198, 203, *range(224, 256)} | {
+    int(address.partition(".")[0]) for address in _RESOLVERS
+}
 _DOCUMENTATION = [
     ipaddress.ip_network(text) for text in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
 ]
@@ -48,17 +52,9 @@ class Indicators:
                 self.unread.append(entry.number)
 
     def _add_network(self, network: Network) -> None:
-        public = network.is_global or any(
-            network.overlaps(each) for each in _DOCUMENTATION if each.version == network.version
-        )
-        if (
-            public
-            and not network.is_multicast
-            and network.prefixlen >= _WIDEST_PREFIX[network.version]
-            and str(network[0]) not in _RESOLVERS
-        ):
+        if network.prefixlen >= _WIDEST_PREFIX[network.version] and _may_be_listed(network):
             spare_bits = network.max_prefixlen - network.prefixlen
-            self._prefixes[network.version, spare_bits].add(int(network[0]) >> spare_bits)
+            self._prefixes[network.version, spare_bits].add(int(network.network_address) >> spare_bits)
         else:
             self.refused.append(str(network))
 
@@ -88,6 +84,15 @@ class Indicators:
             version == address.version and int(address) >> bits in listed
             for (version, bits), listed in self._prefixes.items()
         )
+
+
+def _may_be_listed(network: Network) -> bool:
+    if network.version == 4 and network.network_address.packed[0] not in _FIRST_BYTES_TO_CHECK:
+        return True
+    public = network.is_global or any(
+        network.overlaps(each) for each in _DOCUMENTATION if each.version == network.version
+    )
+    return public and not network.is_multicast and str(network.network_address) not in _RESOLVERS
 
 
 def harvest(database: Database, paths: Sequence[Path], known: KnownDomains) -> list[str]:

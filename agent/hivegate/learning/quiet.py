@@ -1,6 +1,7 @@
 """Quiet history: traffic that raised nothing is taken as benign after a waiting time, unless an incident follows."""
 
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
@@ -21,14 +22,7 @@ _PLACE = "quiet_place"
 def harvest(database: Database, waiting_s: float) -> list[str]:
     running_s, place = retention.running_s(database), int(database.fact(_PLACE) or 0)
     suspects = _suspects(database, running_s)
-    by_device: defaultdict[str, list[Samples]] = defaultdict(list)
-    for number, samples in recent.parts(database, "flow", Scope(), place):
-        place, samples = number, samples.where(samples.about["inside"])
-        for mac, src in set(samples.about[["mac", "src"]].tolist()):
-            device, address = mac_text(mac) if mac else None, str(address_of(src))
-            if not suspects & {device, address}:
-                own = samples.where((samples.about["src"] == src) & (samples.about["mac"] == mac))
-                by_device[device or address].append(own.thinned(ROWS_PER_DEVICE // 4))
+    place, histories = _histories(database, place, suspects)
     with database.writing():
         withdrawn = sum(
             database.sql.execute(
@@ -37,20 +31,47 @@ def harvest(database: Database, waiting_s: float) -> list[str]:
             ).rowcount
             for suspect in suspects
         )
-        for device, parts in by_device.items():
-            # Rows that the model flagged are left out: nobody has looked at them, so they say nothing either way.
-            if (whole := join([part.where(np.logical_not(part.about["notable"])) for part in parts])) is not None:
-                labels.add(
-                    database,
-                    whole.thinned(ROWS_PER_DEVICE),
-                    "quiet",
-                    "benign",
-                    "quiet history",
-                    device=device,
-                    usable_s=running_s + waiting_s,
-                )
+        for device, history in histories.items():
+            labels.add(
+                database, history, "quiet", "benign", "quiet history", device=device, usable_s=running_s + waiting_s
+            )
         database.set_fact(_PLACE, str(place))
     return [f"Withdrew {withdrawn} labels of quiet history after incidents"] * bool(withdrawn)
+
+
+def _histories(database: Database, place: int, suspects: set[str | None]) -> tuple[int, dict[str, Samples]]:
+    """The number of the last part that was read, and each trusted device's rows in those after `place`."""
+
+    @cache
+    def trusted_device(mac: int, src: bytes) -> str | None:
+        device, address = mac_text(mac) if mac else None, str(address_of(src))
+        return None if suspects & {device, address} else device or address
+
+    parts, size = [], 0
+    by_device: defaultdict[str, list[int]] = defaultdict(list)
+    for number, samples in recent.parts(database, "flow", Scope(), place):
+        place, samples = number, samples.where(samples.about["inside"])
+        notable, kept = samples.about["notable"].tolist(), list[int]()
+        by_sender: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
+        for row, sender in enumerate(samples.about[["mac", "src"]].tolist()):
+            by_sender[sender].append(row)
+        for sender, rows in by_sender.items():
+            if device := trusted_device(*sender):
+                # Rows that the model flagged are left out: nobody has looked at them, so they say nothing either way.
+                for row in _evenly(rows, ROWS_PER_DEVICE // 4):
+                    if not notable[row]:
+                        by_device[device].append(size + len(kept))
+                        kept.append(row)
+        parts.append(samples.where(kept))
+        size += len(kept)
+    if (whole := join(parts)) is None:
+        return place, {}
+    chosen = list(by_device.items())[-labels.MAX_LABELS :]  # The buffer would drop the others at once.
+    return place, {device: whole.where(rows).thinned(ROWS_PER_DEVICE) for device, rows in chosen}
+
+
+def _evenly(rows: list[int], most: int) -> list[int]:
+    return rows if len(rows) <= most else [rows[at] for at in np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
 def _suspects(database: Database, running_s: float) -> set[str | None]:

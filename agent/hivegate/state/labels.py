@@ -1,6 +1,8 @@
 """The labelled buffer. A label is a set of samples with a class, a source, a confidence and a time."""
 
 import time
+from collections import defaultdict
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -103,21 +105,33 @@ def trim(database: Database, max_bytes: int) -> None:
     weakest = "SELECT number FROM labels WHERE confidence < 1 ORDER BY confidence, number LIMIT ?"
     excess = database.value("SELECT count(*) FROM labels") - MAX_LABELS
     database.sql.execute(f"DELETE FROM labels WHERE number IN ({weakest})", (max(excess, 0),))
-    while (
-        database.value("SELECT sum(rows) FROM labels") > MAX_ROWS
-        or database.value("SELECT sum(length(data)) FROM labels") > max_bytes * _SHARE_OF_DISK
-    ):
-        number, rows, confidence, data = database.sql.execute(
-            """
-            SELECT number, rows, confidence, data FROM labels WHERE number = (
-                SELECT number FROM labels WHERE rows
-                ORDER BY sum(rows) OVER (PARTITION BY kind, device) DESC, confidence, rows DESC, number LIMIT 1
-            )
-            """
-        ).fetchone()
-        if rows <= _FEWEST_ROWS and confidence < 1:
-            database.sql.execute("DELETE FROM labels WHERE number = ?", (number,))
-        else:  # An explicit label stays, with its rule, even when nothing is left of its rows.
-            kept = rows * 3 // 4 if rows > _FEWEST_ROWS else 0
-            data = Samples.unpack(data).thinned(kept).pack() if kept else None
-            database.sql.execute("UPDATE labels SET rows = ?, data = ? WHERE number = ?", (kept, data, number))
+    # Heaps: in a group the least trusted and then the largest label is first, and of the groups the one with most.
+    groups: defaultdict[tuple[str, str | None], list[tuple[float, int, int, int]]] = defaultdict(list)
+    spare_rows, spare_bytes = MAX_ROWS, max_bytes * _SHARE_OF_DISK
+    query = "SELECT kind, device, confidence, rows, number, length(data) FROM labels WHERE rows"
+    for kind, device, confidence, rows, number, size in database.sql.execute(query).fetchall():
+        heappush(groups[kind, device], (confidence, -rows, number, size))
+        spare_rows, spare_bytes = spare_rows - rows, spare_bytes - size
+    ranking = sorted((sum(label[1] for label in group), group[0], group) for group in groups.values())
+    while ranking and (spare_rows < 0 or spare_bytes < 0):
+        rank, _, group = heappop(ranking)
+        confidence, minus_rows, number, size = heappop(group)
+        rows, new_size = _shrink(database, number, -minus_rows, explicit=confidence >= 1)
+        freed_rows = -minus_rows - rows
+        spare_rows, spare_bytes = spare_rows + freed_rows, spare_bytes + size - new_size
+        if rows:
+            heappush(group, (confidence, -rows, number, new_size))
+        if group:
+            heappush(ranking, (rank + freed_rows, group[0], group))
+
+
+def _shrink(database: Database, number: int, rows: int, *, explicit: bool) -> tuple[int, int]:
+    """Returns the rows and bytes that are left. An explicit label stays, with its rule, even with none."""
+    if rows > _FEWEST_ROWS:
+        (data,) = database.sql.execute("SELECT data FROM labels WHERE number = ?", (number,)).fetchone()
+        data = Samples.unpack(data).thinned(rows := rows * 3 // 4).pack()
+        database.sql.execute("UPDATE labels SET rows = ?, data = ? WHERE number = ?", (rows, data, number))
+        return rows, len(data)
+    change = "UPDATE labels SET rows = 0, data = NULL" if explicit else "DELETE FROM labels"
+    database.sql.execute(f"{change} WHERE number = ?", (number,))
+    return 0, 0
