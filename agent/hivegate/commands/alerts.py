@@ -1,13 +1,13 @@
 """`hivegate alerts`."""
 
+import json
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from hivegate.commands.context import state_folder
-from hivegate.incidents.alerts import Alert
-from hivegate.outlets.terminal import JsonLines, Table
+from hivegate.outlets.terminal import Table, standard_output
 from hivegate.state import alerts as stored
 from hivegate.state import devices
 from hivegate.state.database import Database, opened
@@ -33,32 +33,38 @@ def alerts(
         mac, address = devices.identify(database, device) if device else (None, None)
         wanted = stored.Filter(kind, None if address else mac, address, moment_s(since) if since else None, severity)
 
-        def matching(after: int, last: int | None) -> Iterable[tuple[int, Alert]]:
-            return stored.matching(database, wanted, after=after, last=last, closings=not (as_json or last))
+        def records(after: int, last: int | None) -> stored.Records:
+            return stored.records(database, wanted, after, last, closings=not (as_json or last))
 
-        show_alerts(database, matching, as_json=as_json, last=last, follow=follow, filtered=any(wanted))
+        show_alerts(database, records, as_json=as_json, last=last, follow=follow, filtered=any(wanted))
 
 
 def show_alerts(
     database: Database,
-    matching: Callable[[int, int | None], Iterable[tuple[int, Alert]]],
+    records: Callable[[int, int | None], stored.Records],
     *,
     as_json: bool,
     last: int | None,
     follow: bool,
     filtered: bool,
+    with_sites: bool = False,
 ) -> None:
-    """Of a gateway or a fleet. `matching` gives those after a number, or only the last few of them."""
-    output = JsonLines() if as_json else Table(with_ids=True)
+    """Of a gateway or a fleet. `records` gives those after a number, or only the last few of them."""
     seen = shown = 0
-    while True:
-        newest = stored.newest(database)
-        for number, event in matching(seen, last):
-            output.send(event)
-            shown = number
-        if not follow:
-            break
-        seen, last = max(newest, shown), None
-        time.sleep(_FOLLOW_PERIOD_S)
+    with standard_output() as out:
+        table = Table(with_ids=True, with_sites=with_sites, write=out.write)
+        while True:
+            newest = stored.newest(database)
+            for number, record in records(seen, last):
+                if as_json:
+                    out.write(f"{record}\n")
+                else:
+                    table.send(json.loads(record))
+                shown = number
+            if not follow:
+                break
+            out.flush()
+            seen, last = max(newest, shown), None
+            time.sleep(_FOLLOW_PERIOD_S)
     if not shown:
         _log.info("No stored alert matches" if filtered else "No alerts are stored")

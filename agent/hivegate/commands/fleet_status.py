@@ -4,7 +4,6 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from hivegate.fleet.messages import NETWORKS
 from hivegate.fleet.store import alerts as stored
 from hivegate.fleet.store import gateways, models, rounds
 from hivegate.fleet.store.database import FleetDatabase, opened_fleet
-from hivegate.incidents.alerts import Alert
 from hivegate.outlets.columns import print_columns
+from hivegate.state.alerts import Records
 from hivegate.text import minute_at, moment_s, plural, span, timestamp_at
 
 _log = logging.getLogger(__name__)
@@ -127,12 +126,8 @@ def alerts(
         if gateway and not database.value("SELECT 1 FROM gateways WHERE name = ?", gateway):
             gateways.require(database, gateway)
 
-        def matching(after: int, last: int | None) -> Iterator[tuple[int, Alert]]:
-            found = stored.matching(database, gateway=gateway, kind=kind, since_s=since_s, after=after, last=last)
-            for number, alert in found:
-                if not as_json:
-                    alert["hivegate"]["summary"] = "{gateway}: {summary}".format_map(alert["hivegate"])
-                yield number, alert
+        def records(after: int, last: int | None) -> Records:
+            return stored.records(database, gateway=gateway, kind=kind, since_s=since_s, after=after, last=last)
 
         filtered = bool(gateway or kind or since)
-        show_alerts(database, matching, as_json=as_json, last=last, follow=follow, filtered=filtered)
+        show_alerts(database, records, as_json=as_json, last=last, follow=follow, filtered=filtered, with_sites=True)

@@ -4,7 +4,8 @@ import json
 import shutil
 import sys
 import textwrap
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TextIO
 
 import typer
 
@@ -17,14 +18,15 @@ _LAYOUT = "{:<19}  {:<8}  {:<10}  "
 _NARROWEST_SENTENCE = 36
 
 
-def _styled(text: str, **style: Any) -> str:
-    return typer.style(text, **style) if sys.stdout.isatty() else text
+def standard_output() -> TextIO:
+    """With a buffer of its own: a thread that is stuck in sys.stdout's would hold its lock when the daemon exits."""
+    return open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False)
 
 
-def _write(line: str) -> None:
-    """Unbuffered: a thread that is stuck in sys.stdout's buffer would hold its lock when the daemon exits."""
-    with open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, errors="backslashreplace", closefd=False) as out:
-        print(line, file=out)
+def _write_now(text: str) -> None:
+    clear_line()
+    with standard_output() as out:
+        out.write(text)
 
 
 class JsonLines:
@@ -33,22 +35,24 @@ class JsonLines:
 
     def send(self, event: Alert) -> None:
         if is_alert(event) or self._closings:
-            clear_line()
-            _write(json.dumps(event))
+            _write_now(f"{json.dumps(event)}\n")
 
 
 class Table:
     """A line for each alert, and one when an incident ends that has grown since."""
 
-    def __init__(self, *, with_ids: bool = False) -> None:
-        self._with_ids = with_ids
+    def __init__(
+        self, *, with_ids: bool = False, with_sites: bool = False, write: Callable[[str], object] = _write_now
+    ) -> None:
+        self._with_ids, self._with_sites, self._write = with_ids, with_sites, write
+        self._on_terminal = sys.stdout.isatty()
         self._told: dict[str, str] = {}
         self._started = False
 
     def send(self, event: Alert) -> None:
         details = event["hivegate"]
         level, colour = _LEVELS[event["alert"]["severity"]]
-        sentence = details["summary"]
+        sentence = f"{details['gateway']}: {details['summary']}" if self._with_sites else details["summary"]
         if details["status"] == "closed":
             if self._told.pop(details["incident"], None) == sentence:
                 return
@@ -58,12 +62,16 @@ class Table:
             sentence = f"Still going on: {sentence}" if details["status"] == "reminder" else sentence
         if self._with_ids:
             sentence += f" [{'replayed, ' * details['replayed']}{details['incident']}]"
-        clear_line()
         if not self._started:
             self._started = True
-            _write(_styled(_LAYOUT.format("Time (UTC)", "Severity", "Kind") + "What happened", bold=True))
+            self._write(
+                self._styled(_LAYOUT.format("Time (UTC)", "Severity", "Kind") + "What happened", bold=True) + "\n"
+            )
         lead = _LAYOUT.format(event["timestamp"][:19].replace("T", " "), level, details["kind"])
-        if sys.stdout.isatty():
+        if self._on_terminal:
             width = max(shutil.get_terminal_size().columns - len(lead), _NARROWEST_SENTENCE)
             sentence = f"\n{' ' * len(lead)}".join(textwrap.wrap(sentence, width, break_on_hyphens=False))
-        _write(_styled(lead, fg=colour) + sentence)
+        self._write(f"{self._styled(lead, fg=colour)}{sentence}\n")
+
+    def _styled(self, text: str, **style: Any) -> str:
+        return typer.style(text, **style) if self._on_terminal else text

@@ -22,6 +22,8 @@ class Filter(NamedTuple):
     severity: int | None = None
 
 
+Records = Iterator[tuple[int, str]]
+"""Events with their numbers, each as a line of JSON."""
 INCIDENT = "json_extract(record, '$.hivegate.incident')"
 _MATCHING = """
     (:closings OR status != 'closed') AND (:kind IS NULL OR kind = :kind)
@@ -56,19 +58,22 @@ def matching(
     database: Database, wanted: Filter, *, after: int = 0, last: int | None = None, closings: bool = False
 ) -> Iterator[tuple[int, "Alert"]]:
     """Events with their numbers, in the order in which they were stored: all after a number, or only the last few."""
+    return ((number, json.loads(record)) for number, record in records(database, wanted, after, last, closings))
+
+
+def records(database: Database, wanted: Filter, after: int, last: int | None, closings: bool) -> Records:
+    """As `matching`, but as they are stored."""
     return in_pages(database, _MATCHING, wanted._asdict() | {"closings": closings}, after, last)
 
 
-def in_pages(
-    database: Database, condition: str, values: Mapping[str, object], after: int, last: int | None
-) -> Iterator[tuple[int, "Alert"]]:
+def in_pages(database: Database, condition: str, values: Mapping[str, object], after: int, last: int | None) -> Records:
     """A few at a time, so that a reader whose output is paused does not keep the write-ahead log from being reused."""
     chosen, values = f"FROM alerts WHERE number > :after AND {condition}", {**values, "after": after, "last": last}
     before_the_last = f"SELECT number {chosen} ORDER BY number DESC LIMIT 1 OFFSET :last"
     if last and (row := database.sql.execute(before_the_last, values).fetchone()):
         values["after"] = row[0]
     while rows := database.sql.execute(f"SELECT number, record {chosen} ORDER BY number LIMIT 500", values).fetchall():
-        yield from ((number, json.loads(record)) for number, record in rows)
+        yield from rows
         values["after"] = rows[-1][0]
 
 

@@ -1,6 +1,7 @@
 """A coordinator and its gateways on a wire that loses, repeats and replays."""
 
 import io
+import json
 import os
 import random
 import shutil
@@ -274,9 +275,8 @@ def raise_alerts(database, times_s):
 
 
 def stored(wire):
-    return [
-        alert for _, alert in alerts.matching(wire.database, gateway=None, kind=None, since_s=None, after=0, last=None)
-    ]
+    records = alerts.records(wire.database, gateway=None, kind=None, since_s=None, after=0, last=None)
+    return [json.loads(record) for _, record in records]
 
 
 def test_reports_and_alerts_go_on_during_long_work_and_each_alert_arrives_once(wire, tmp_path):

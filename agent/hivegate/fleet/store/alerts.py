@@ -3,7 +3,6 @@
 import ipaddress
 import json
 import time
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
@@ -14,7 +13,7 @@ from hivegate.fleet.messages import plain
 from hivegate.fleet.store.database import FleetDatabase
 from hivegate.incidents.alerts import Alert, Facts, Status
 from hivegate.incidents.kinds import NAME_KINDS
-from hivegate.state.alerts import in_pages
+from hivegate.state.alerts import Records, in_pages
 
 MAX_ALERTS = 200_000
 MAX_ALERTS_EACH = 10_000
@@ -150,7 +149,7 @@ def expire(database: FleetDatabase, days: int) -> None:
         database.sql.executemany("DELETE FROM groupings WHERE key = ? AND NOT sites", keys)
 
 
-def matching(
+def records(
     database: FleetDatabase,
     *,
     gateway: str | None,
@@ -158,7 +157,7 @@ def matching(
     since_s: float | None,
     after: int,
     last: int | None,
-) -> Iterator[tuple[int, Alert]]:
+) -> Records:
     """Alerts with their numbers, as they came, closings left out: all after a number, or only the last few."""
     condition = """
         status != 'closed' AND (:gateway IS NULL OR gateway = :gateway) AND (:kind IS NULL OR kind = :kind)
