@@ -3,6 +3,7 @@
 Habits are kept as digests and cannot be listed, so this is what people are shown of them.
 """
 
+import struct
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,7 +34,7 @@ def _found_in(samples: "Samples") -> list[Contact]:
     """For each device, as many as it may keep."""
     import numpy as np
 
-    from hivegate.learning.samples import address_of
+    from hivegate import addresses
 
     ordinary = ~samples.about["notable"] & samples.about["inside"] & (samples.about["mac"] != 0)
     for flag in _NO_CONTACT:
@@ -50,7 +51,7 @@ def _found_in(samples: "Samples") -> list[Contact]:
     macs = latest["mac"][ranked]
     kept = ranked[np.arange(len(macs)) - np.searchsorted(macs, macs) < MAX_PER_DEVICE]
     rows = latest.take(kept)[["mac", "peer_name", "protocol", "dst_port", "dst", "time_s"]].tolist()
-    text_of = cache(lambda key: str(address_of(key)))
+    text_of = cache(lambda key: addresses.text(addresses.packed(*struct.unpack(">qq", key.ljust(16, b"\0")))))
     return [
         Contact(mac_text(mac), printable(name) or text_of(dst), protocol, port, text_of(dst), count, began_s, last_s)
         for (mac, name, protocol, port, dst, last_s), count, began_s in zip(
