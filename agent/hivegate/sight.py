@@ -72,7 +72,8 @@ class Sight:
         room = MAX_FLOWS // 2 * (1 + (reading.now_us - sample.began_us) / WINDOW_US) - sample.counts["flows"]
         if room < 1 or not len(rows) or sample.counts["flows"] >= MAX_FLOWS:
             return
-        wanted = np.flatnonzero(rows["first"] & rows["talking"] & (rows["protocol"] != ARP))
+        wanted = np.flatnonzero(rows["talking"])
+        wanted = wanted[rows["first"][wanted] & (rows["protocol"][wanted] != ARP)]
         wanted = wanted[:: len(wanted) // _FLOWS_PER_READING + 1]
         columns = rows["src"]["address"], rows["dst"]["address"], rows["reply"], rows["protocol"], rows["one_way"]
         for src, dst, reply, protocol, one_way in zip(*(column[wanted].tolist() for column in columns), strict=True):
@@ -84,7 +85,8 @@ class Sight:
                 tcp=int(protocol == TCP),
                 one_way=int(protocol == TCP and one_way),
             )
-        sample.counts["dns"] += int(np.any((rows["dst_port"] == DNS_PORT) | (rows["src_port"] == DNS_PORT)))
+        if not sample.counts["dns"]:
+            sample.counts["dns"] = int(DNS_PORT in rows["dst_port"] or DNS_PORT in rows["src_port"])
 
     def problems(self, packets: int, duplicates: int) -> list[Problem]:
         """Empty until there are enough flows to tell."""

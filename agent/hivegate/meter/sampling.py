@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hivegate import slots
-from hivegate.compiled import Record, Records, clear, inner, kernel, new_state, record
+from hivegate.compiled import SECOND, Record, Records, clear, inner, kernel, new_state, record
 from hivegate.decode.packets import ARP
 from hivegate.meter.allowance import ALLOWANCE, spend
 
@@ -18,6 +18,8 @@ _SPARSE_CHANNEL = (1.0, 1 / 86_400)
 _STATE = record(
     key=slots.KEY,
     until_sparse="i8",
+    swamped="i8",  # The last target to run out of allowances. For a second, its rows are passed over at no cost.
+    swamped_us="i8",
     whole=ALLOWANCE,
     index=slots.index(_MAX_ALLOWANCES),
     parts=(ALLOWANCE, _MAX_ALLOWANCES),
@@ -48,7 +50,12 @@ def _grants(state: Record, digest: int, limits: tuple[float, float], now_us: int
 @inner
 def _is_newcomer(state: Record, src: int, dst: int, now_us: int) -> bool:
     """A target's second attacker gets rows though the first has used them up. Forged senders share one allowance."""
-    return _grants(state, slots.mix(state.key, ~src, dst), _CHANNEL, now_us) and _grants(state, ~dst, _HOST, now_us)
+    if not _grants(state, slots.mix(state.key, ~src, dst), _CHANNEL, now_us):
+        return False
+    if _grants(state, ~dst, _HOST, now_us):
+        return True
+    state.swamped, state.swamped_us = dst, now_us
+    return False
 
 
 @kernel
@@ -58,6 +65,8 @@ def _choose(states: Records, rows: Records, notable: NDArray[np.bool_], chosen: 
         row, now_us = rows[at], rows[at].time_us
         src = slots.mix(state.key, row.src.address.low, row.src.address.high + notable[at])
         dst = slots.mix(state.key, row.dst.address.low, ~row.dst.address.high + notable[at])
+        if dst == state.swamped and now_us - state.swamped_us < SECOND:
+            continue
         channel, peer = _NOTABLE_CHANNEL if notable[at] else _CHANNEL, dst
         if count >= state.until_sparse and not notable[at]:
             channel, peer = _SPARSE_CHANNEL, row.dst_name or dst
