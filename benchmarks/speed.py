@@ -115,7 +115,7 @@ def shapes(folder, packets=10_000_000):
         results = take_turns({"ours": replay(capture), **meters(capture)}, folder)
         wall_s, _, peak_mb = results.pop("ours")
         meter_s = min(each[0] for each in results.values())
-        nfstream_s = 5 * NFSTREAM_SHARE * nfstream(write, packets // 5, folder)[0]
+        nfstream_s = NFSTREAM_SHARE * nfstream(write, packets, folder)[0]
         print(
             f"| {title} | {wall_s:.2f} | {peak_mb:.0f} | {meter_s / wall_s:.1f} | {nfstream_s / wall_s:.0f} |",
             flush=True,

@@ -9,6 +9,7 @@ from hivegate.incidents.alerts import Alert
 from hivegate.learning.samples import Samples
 from hivegate.meter.census import census
 from hivegate.models import NETWORKS
+from hivegate.rules import RuleBook
 from hivegate.sensor import Sensor
 from hivegate.state import activity, alerts, contacts, devices, models, recent, retention, rules
 from hivegate.state.database import Database
@@ -51,7 +52,7 @@ class Recorder:
     def load(self) -> None:
         """Take up names, rules and models as they are now. A model that cannot be used leaves the present one."""
         self._sensor.site.given_names = devices.typed_names(self.database) | self._configured_names
-        self._sensor.site.rules = rules.in_force(self.database, time.time())
+        self._sensor.site.rules = RuleBook(rules.in_force(self.database, time.time()))
         chosen = dict(self.database.sql.execute("SELECT network, id FROM models WHERE running").fetchall())
         for network in () if self._sensor.pinned else NETWORKS:
             if chosen.get(network, "") != self._models[network]:

@@ -1,6 +1,7 @@
 """Allow rules: what an operator has said is fine. A rule silences what matches all of its parts."""
 
 import ipaddress
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,6 +38,25 @@ class Rule(NamedTuple):
             and _holds(self.network, subject.source)
             and _holds(self.peer, subject.peer)
         )
+
+
+class RuleBook:
+    """Rules filed under the one domain, device or address that each needs, so that few are tested on a subject."""
+
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self._filed: dict[str | bytes | None, list[Rule]] = {}
+        for rule in rules:
+            ends = [_network(end) for end in (rule.network, rule.peer) if end]
+            host = next((end.network_address.packed for end in ends if end.num_addresses == 1), None)
+            self._filed.setdefault(rule.domain.encode() if rule.domain else rule.mac or host, []).append(rule)
+
+    def __bool__(self) -> bool:
+        return bool(self._filed)
+
+    def covers(self, subject: Subject) -> bool:
+        labels = subject.name.split(b".")
+        keys = {None, subject.mac, subject.source, subject.peer, *(b".".join(labels[at:]) for at in range(len(labels)))}
+        return any(rule.covers(subject) for key in keys for rule in self._filed.get(key, ()))
 
 
 def _holds(network: str | None, address: bytes | None) -> bool:

@@ -1,10 +1,10 @@
 """What the operator and the gateway's history add to the packets: names for devices, and allow rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from hivegate.compiled import Record
 from hivegate.incidents.findings import Finding, Party
-from hivegate.rules import Rule, Subject
+from hivegate.rules import RuleBook, Subject
 
 
 class Site:
@@ -13,7 +13,7 @@ class Site:
     def __init__(self) -> None:
         self.given_names: Mapping[str, str] = {}
         self.remembered_names: Mapping[str, str] = {}
-        self.rules: Sequence[Rule] = ()
+        self.rules = RuleBook()
         self.name_of_peer: Callable[[int], bytes] = lambda digest: b""
 
     def party(self, record: Record) -> Party:
@@ -26,7 +26,7 @@ class Site:
             return False
         src, dst = Party.of(finding.sample["src"]), Party.of(finding.sample["dst"])
         one_source, one_peer = (finding.evidence.get(count, 1) == 1 for count in ("sources", "hosts"))
-        return self._covered(
+        return self.rules.covers(
             Subject(
                 finding.kind.name,
                 src.mac if one_source else None,
@@ -40,7 +40,4 @@ class Site:
         if not self.rules:
             return False
         src = Party.of(lookup["src"])
-        return self._covered(Subject(kind, src.mac, src.raw, Party.of(lookup["dst"]).raw, name))
-
-    def _covered(self, subject: Subject) -> bool:
-        return any(rule.covers(subject) for rule in self.rules)
+        return self.rules.covers(Subject(kind, src.mac, src.raw, Party.of(lookup["dst"]).raw, name))
