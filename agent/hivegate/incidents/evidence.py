@@ -26,7 +26,7 @@ KIND_NAMES = (*SCORED_KINDS, "anomaly")
 SCAN, FLOOD, BRUTEFORCE, C2, EXFILTRATION, ANOMALY = range(len(KIND_NAMES))
 _FADE_US = tuple(seconds * SECOND for seconds in (200, 15, 300, 3600, 3600, 3 * 3600))
 _ANOMALY_WEIGHT = 2.2
-_STRAY_WEIGHT = 2.0  # So little, long before and on another port, is not the start of this scan.
+_STRAY_WEIGHT = 2.0  # Any device has a failed flow or two, which look like a scan.
 
 MAX_SUSPECTS = 1 << 12
 MAX_TALLIES = 1 << 17
@@ -185,6 +185,25 @@ def _is_another_attack(suspect: Record, row: Record) -> bool:
 
 
 @inner
+def _is_stale(suspect: Record, row: Record) -> bool:
+    """Whether the evidence against a suspect without an incident is too little and too old to be the start of this."""
+    pause_us = row.time_us - suspect.weighed_us
+    if suspect.status != WATCHED:
+        return False
+    if suspect.kind == SCAN and pause_us > _PAUSE_US and row.dst_port != suspect.top_port:
+        return bool(suspect.weight < _STRAY_WEIGHT)
+    return bool(suspect.weight < 1 and pause_us > _FADE_US[suspect.kind])
+
+
+@inner
+def _is_better_sample(suspect: Record, port: int, host_packets: float) -> bool:
+    """The sample is of the busiest host. In a sweep of one service, it must also be of that service."""
+    sweep = suspect.kind == SCAN and suspect.hosts > 2 * suspect.ports
+    of_the_service = port == suspect.top_port and suspect.sample.dst_port != suspect.top_port
+    return bool(host_packets > suspect.top_host_packets or (sweep and of_the_service))
+
+
+@inner
 def _suspect(state: Record, kind: int, row: Record) -> int:
     slot = slots.find(state.index, _digest(state, kind, row))
     if slot >= 0 and _is_another_attack(state.suspects[slot], row):
@@ -193,11 +212,7 @@ def _suspect(state: Record, kind: int, row: Record) -> int:
     suspect = state.suspects[slot]
     if row.time_us > suspect.weighed_us:
         suspect.weight *= math.exp(max((suspect.weighed_us - row.time_us) / _FADE_US[kind], -30.0))
-    pause_us = row.time_us - suspect.weighed_us
-    stray = (
-        kind == SCAN and suspect.weight < _STRAY_WEIGHT and pause_us > _PAUSE_US and row.dst_port != suspect.top_port
-    )
-    if taken or (suspect.status == WATCHED and (stray or (suspect.weight < 1 and pause_us > _FADE_US[kind]))):
+    if taken or _is_stale(suspect, row):
         clear(suspect)
         state.serial += 1
         suspect.serial, suspect.kind, suspect.first_us = state.serial, kind, row.began_us
@@ -219,9 +234,7 @@ def _count(state: Record, suspect: Record, row: Record, seen: Record, score: flo
     ) or row.first
     if port_packets > suspect.top_port_packets:
         suspect.top_port_packets, suspect.top_port, suspect.top_protocol = port_packets, port, row.protocol
-    # The sample is of the busiest host, unless that was a stray flow beside a sweep of one service.
-    swept = suspect.kind == SCAN and suspect.hosts > 2 * suspect.ports and suspect.sample.dst_port != suspect.top_port
-    if host_packets > suspect.top_host_packets or (swept and port == suspect.top_port):
+    if _is_better_sample(suspect, port, host_packets):
         suspect.top_host_packets = max(host_packets, suspect.top_host_packets)
         copy(suspect.sample, row)
     suspect.first_us, suspect.last_us = min(suspect.first_us, row.began_us), max(suspect.last_us, row.last_us)
@@ -280,9 +293,8 @@ def _weigh(
         if row.unusual and (score < state.rules[kind].score or calling):
             kind, score = ANOMALY, 1.0
         if not score >= state.rules[kind].score:
-            if (
-                row.first and score < _DOUBT_SCORE and state.serial
-            ):  # Not for logins, which are often judged only by a later row.
+            # Not for logins, which are often judged only by a later row.
+            if row.first and score < _DOUBT_SCORE and state.serial:
                 _doubt(state, SCAN, row)
                 _doubt(state, FLOOD, row)
             continue

@@ -20,6 +20,7 @@ from hivegate import arrays, slots
 from hivegate.addresses import is_ipv4
 from hivegate.compiled import SECOND, Record, Records, clear, copy, inner, kernel, new_state, prefetch, record
 from hivegate.decode.packets import ARP, DHCP_SERVER_PORT, DNS_PORT, TCP, UDP
+from hivegate.incidents.kinds import FLOW_CLASSES
 from hivegate.meter.devices import PARTY
 
 MAX_DEVICES = 1 << 13
@@ -38,6 +39,8 @@ _LEAST_BYTES, _LEAST_FLOWS = 50e6, 1000
 _ICMP_BYTES = 20_000
 _AHEAD = 8
 _HOUSEKEEPING_PORTS = (DNS_PORT, DHCP_SERVER_PORT, DHCP_SERVER_PORT + 1, 123, 546, 547)
+
+_SCAN, _FLOOD = FLOW_CLASSES.index("scan"), FLOW_CLASSES.index("flood")
 
 USUAL, NEW_HABIT, VOLUME, RHYTHM = range(4)
 
@@ -214,7 +217,7 @@ def _judge(states: Records, rows: Records, features: Records, scores: NDArray[np
         row, seen = rows[at], features[at]
         prefetch(rows[min(at + _AHEAD, len(rows) - 1)])
         row.unusual = USUAL
-        if scores[at, 1] + scores[at, 2] >= 0.5:  # A scan or a flood is no habit, and would fill the table.
+        if scores[at, _SCAN] + scores[at, _FLOOD] >= 0.5:  # Neither is a habit, and they would fill the table.
             continue
         turn(state.spare, row, seen)
         if not row.src.inside or (row.protocol == UDP and row.dst_port == DNS_PORT):
