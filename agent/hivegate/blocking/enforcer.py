@@ -27,6 +27,7 @@ _TICK_S = 0.5
 _CLERK_SILENCE_S = 60
 _CLERK_PAUSE_S = 5
 _UNWITNESSED = "no real connection of it passed through this gateway, so its address may be forged"
+_DISPUTED = "two devices have lately used its address, so one may be framing the other"
 _log = logging.getLogger(__name__)
 
 
@@ -167,6 +168,8 @@ class _Enforcer:
             reason = shelter.reason_for(wish.host)
             if not reason and wish.until_s > time.time() + MAX_BLOCK_S:
                 reason = "no block may last that long"
+            if not reason and wish.witness and self.firewall.is_disputed(wish.address):
+                reason = _DISPUTED
             if not reason and wish.witness and not self.firewall.has_witnessed(wish.address, *wish.witness):
                 reason = _UNWITNESSED
             if reason:

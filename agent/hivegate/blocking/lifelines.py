@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from hivegate.blocking.shelter import Shelter
+from hivegate.blocking.shelter import Network, Shelter
 from hivegate.broker import Broker
 from hivegate.config import Config
 
@@ -46,8 +46,7 @@ def lifelines(config: Config, url: str | None, brokers: BrokerAddresses) -> Shel
     shelter = Shelter()
     own = [each for addresses in psutil.net_if_addrs().values() for each in addresses]
     shelter.add((each.address for each in own), "it is this gateway")
-    links = (ipaddress.IPv4Interface(f"{each.address}/{each.netmask}") for each in own if each.family == socket.AF_INET)
-    broadcasts = (str(link.network.broadcast_address) for link in links if link.network.num_addresses > 2)
+    broadcasts = (str(link.broadcast_address) for link in links() if link.version == 4 and link.num_addresses > 2)
     shelter.add([*_NO_HOSTS, *broadcasts], "it is not the address of one host")
     shelter.add(_routers(), "it is a router that this gateway uses")
     shelter.add(_resolvers(), "it is this gateway's resolver")
@@ -55,6 +54,18 @@ def lifelines(config: Config, url: str | None, brokers: BrokerAddresses) -> Shel
         shelter.add(brokers.of(Broker.parse(each)), "it is the broker")
     shelter.add(config.blocking.never, "it is in blocking.never")
     return shelter
+
+
+def links() -> list[Network]:
+    """The networks in which this gateway has an address."""
+    return [
+        ipaddress.ip_network(
+            (each.address.partition("%")[0], int(ipaddress.ip_address(each.netmask)).bit_count()), False
+        )
+        for addresses in psutil.net_if_addrs().values()
+        for each in addresses
+        if each.family in (socket.AF_INET, socket.AF_INET6) and each.netmask
+    ]
 
 
 def _lines(path: str) -> list[str]:

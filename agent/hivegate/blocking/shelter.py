@@ -8,6 +8,7 @@ from typing import TypeAlias
 from hivegate.errors import InputError
 
 Address: TypeAlias = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network: TypeAlias = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def single_address(text: str) -> Address:

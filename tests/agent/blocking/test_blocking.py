@@ -97,16 +97,26 @@ class Site:
         return "401" in host.run([sys.executable, "-ISc", ASK, address], check=False)
 
     def forge_conversation(self, client, server):
-        """Both of its ends, sent to the router by the guesser."""
+        """Both of its ends, sent to the router by the guesser, under the neighbour's MAC."""
         (link,) = json.loads(self.router.run("ip -j link show lan"))
+        (own,) = json.loads(self.neighbour.run("ip -j link show eth0"))
         ends = [(IP(src=client, dst=server), 40000, 80), (IP(src=server, dst=client), 80, 40000)]
         steps = (0, "S", 0, 0), (1, "SA", 0, 1), (0, "A", 1, 1), (0, "PA", 1, 1), (1, "PA", 1, 2)
         frames = []
         for end, flags, seq, ack in steps:
             ip, sport, dport = ends[end]
             segment = TCP(sport=sport, dport=dport, flags=flags, seq=seq, ack=ack) / (b"x" * ("P" in flags))
-            frames.append(bytes(Ether(src="02:00:00:00:00:02", dst=link["address"]) / ip / segment).hex())
+            frames.append(bytes(Ether(src=own["address"], dst=link["address"]) / ip / segment).hex())
         self.guesser.run([sys.executable, "-ISc", SEND, *frames])
+
+    def accuse_neighbour(self, name, server=SERVER, **changes):
+        (alert,) = alerts_of(pcap(port_scan()))
+        alert |= {"src_ip": NEIGHBOUR, "dest_ip": server, "dest_port": 80}
+        alert["timestamp"] = time.strftime("%Y-%m-%dT%H:%M:%S+0000", time.gmtime())
+        details = {"id": name, "incident": name, "kind": "bruteforce", "replayed": False}
+        alert["hivegate"] |= details | {"evidence": {"flows": 9, "conversations": 9}} | changes
+        with opened(self.lab.state) as database, database.writing():
+            alerts.add(database, alert, 0, undelivered=False)
 
     def firewall(self):
         return self.router.run("nft list ruleset")
@@ -154,36 +164,38 @@ def test_a_guesser_is_cut_off_and_its_neighbour_is_not_and_the_block_expires(sit
 
 def test_a_whole_forged_conversation_blocks_nobody_unless_the_kernel_saw_it_too(site):
     site.start_blocker(automatic=["bruteforce"])
-    (alert,) = alerts_of(pcap(port_scan()))
-    alert |= {"src_ip": NEIGHBOUR, "dest_ip": SERVER, "dest_port": 80}
-    alert["timestamp"] = time.strftime("%Y-%m-%dT%H:%M:%S+0000", time.gmtime())
-
-    def raise_alert(name, **changes):
-        details = {"id": name, "incident": name, "kind": "bruteforce", "replayed": False}
-        alert["hivegate"] |= details | {"evidence": {"flows": 9, "conversations": 9}} | changes
-        with opened(site.lab.state) as database, database.writing():
-            alerts.add(database, alert, 0, undelivered=False)
-
     site.neighbour.run("ip link set eth0 down")  # Its resets would give the forgery away.
     for count, server in enumerate(("10.77.1.9", "10.77.0.9", SERVER), 1):
         if server != SERVER:
             site.forge_conversation(NEIGHBOUR, server)
-        alert["dest_ip"] = server
-        raise_alert(f"forged{count}")
+        site.accuse_neighbour(f"forged{count}", server)
         assert "no real connection" in site.decided(count).account, server
     for line in ("link set eth0 up", f"route add {SERVER} via {ROUTER}"):
         site.neighbour.run(f"ip {line}")
     site.router.run("ip neighbour flush dev lan")
     assert site.reaches(site.neighbour)
-    raise_alert("replayed", replayed=True)
-    raise_alert("other kind", kind="flood")
-    raise_alert("real")
+    site.accuse_neighbour("replayed", replayed=True)
+    site.accuse_neighbour("other kind", kind="flood")
+    site.accuse_neighbour("real")
     assert (site.decided(4).incident, site.decided(4).standing) == ("real", "blocked")
     assert not site.reaches(site.neighbour)
 
     number = site.allow(Rule(kind="bruteforce", peer=SERVER))
     wait_for(lambda: site.blocks()[-1].reason == f"rule {number} allows it")
     assert site.reaches(site.neighbour)
+
+
+def test_a_device_that_takes_over_its_neighbour_s_address_does_not_get_it_blocked(site):
+    site.start_blocker(automatic=["bruteforce"])
+    wait_for(lambda: "holders4" in site.firewall())
+    assert site.reaches(site.neighbour)
+    site.neighbour.run("ip link set eth0 down")
+    site.guesser.run(f"ip address add {NEIGHBOUR}/24 dev eth0")
+    site.guesser.run(f"ip route replace {SERVER} via {ROUTER} src {NEIGHBOUR}")
+    site.router.run("ip neighbour flush dev lan")
+    assert site.reaches(site.guesser)
+    site.accuse_neighbour("framed")
+    assert (site.decided(1).standing, "two devices" in site.decided(1).reason) == ("refused", True)
 
 
 def test_allow_beats_block_and_what_the_gateway_needs_cannot_be_blocked(site):
