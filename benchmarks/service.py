@@ -1,4 +1,4 @@
-"""The daemon live: drops and CPU under tcpreplay beside softflowd and nfstream, the cost of idling, and a month.
+"""The daemon live: drops and CPU under tcpreplay beside softflowd and nfstream, and the cost of idling.
 
 Needs root. Traffic is rewritten to the addresses of a network namespace that has no route out.
 """
@@ -16,7 +16,6 @@ from workloads import write_benign
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from lab import Lab
-from soak import soak
 from tools import hivegate, wait_for
 
 PACKETS = 2_000_000
@@ -137,9 +136,6 @@ def main():
             idle(lab, sender, gateway)
         finally:
             lab.close()
-        resident_mb, account = soak(Path(name, "month"), days=30, scenes_a_day=150)
-        print("\nResident MB after days 1, 10, 20 and 30:", *(f"{resident_mb[day - 1]:.0f}" for day in (1, 10, 20, 30)))
-        print(account)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from hivegate.blocking.wishes import MAX_MESSAGE_BYTES, WISHES, Reply, Wish
 from hivegate.config import MAX_BLOCK_S, Config
 from hivegate.config_file import load_config
 from hivegate.errors import InputError
+from hivegate.host import memory
 
 _TICK_S = 0.5
 _CLERK_SILENCE_S = 60
@@ -44,6 +45,7 @@ def enforce(path: Path, state: Path, url: str | None = None, parent: Connection 
     """Until SIGTERM or SIGINT, or until the parent closes its end. Blocks are in force only as long as this runs."""
     with _alone() as claim:
         enforcer = _Enforcer(path, url)
+        memory.settle()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: enforcer.stop())
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -24,6 +24,7 @@ from hivegate.fleet.founding import broker_for
 from hivegate.fleet.link import Link
 from hivegate.fleet.store.database import FleetDatabase, opened_fleet
 from hivegate.fleet.store.rounds import Record
+from hivegate.host import memory
 from hivegate.incidents.alerts import Alert
 from hivegate.outlets.eve_file import EveFile
 from hivegate.outlets.mqtt import REMEDY
@@ -111,6 +112,7 @@ class _Server:
 
     def run(self, read_settings: Callable[[], Config]) -> None:
         coordinator, watchdog, trouble = self._coordinator, Watchdog(), None
+        memory.settle()
         notify("READY=1")
         while not (self._stopping or coordinator.conductor.finished):
             watchdog.pulse()

@@ -11,7 +11,7 @@ from pathlib import Path
 from hivegate.commands.context import config_for, settings, state_folder
 from hivegate.daemon import schedule
 from hivegate.daemon.notify import notify
-from hivegate.host import places
+from hivegate.host import memory, places
 from hivegate.state.database import opened
 from hivegate.state.status import sync_with_sensor
 
@@ -49,6 +49,7 @@ def run_learner(*, state: Path | None, config: Path | None) -> None:
     state = state or settings(config).state or places.own_state()
     schedule.step_back()
     places.become_owner(state)
+    memory.settle()
     read_settings, turn = partial(settings, config), threading.Lock()
     with opened(state, create=True) as database, ThreadPoolExecutor(1) as threads:
         notify("READY=1")

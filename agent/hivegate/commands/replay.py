@@ -11,7 +11,7 @@ from hivegate.broker import Broker
 from hivegate.capture.files import Capture, CaptureFiles
 from hivegate.commands.context import settings
 from hivegate.commands.reporting import give_account
-from hivegate.host import places
+from hivegate.host import memory, places
 from hivegate.incidents.alerts import Alert, is_alert
 from hivegate.outlets.progress import progress
 from hivegate.outlets.terminal import JsonLines, Table
@@ -77,6 +77,7 @@ def replay(
             pulse = recorder.make_way
             outlets.append(lambda event: recorder.save_events([(event, False)]))
         outlets.append(JsonLines(closings=closings).send if as_json else Table().send)
+        memory.settle()
         stack.enter_context(progress(lambda: f"{sensor.counts['packets']:,} packets"))
         for event in sensor.watch(files, pulse):
             count += is_alert(event)

@@ -15,7 +15,7 @@ from hivegate.daemon.keeper import Keeper
 from hivegate.daemon.notify import Watchdog, notify
 from hivegate.daemon.schedule import Companion, command
 from hivegate.errors import InputError
-from hivegate.host import capabilities, places
+from hivegate.host import capabilities, memory, places
 from hivegate.outlets.journal import Journal, output_is_journal
 from hivegate.outlets.terminal import JsonLines, Table
 from hivegate.sensor import Sensor
@@ -58,6 +58,7 @@ def run(
         database = stack.enter_context(opened(state, create=True))
         database.lock()
         output = JsonLines() if as_json else Journal() if output_is_journal() else Table()
+        memory.settle()
         keeper = Keeper(sensor, capture, database, output, lambda: settings(config), broker)
         signal.signal(signal.SIGHUP, lambda *_: keeper.reload())
         for number in (signal.SIGINT, signal.SIGTERM):

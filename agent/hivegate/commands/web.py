@@ -1,6 +1,5 @@
 """`hivegate web`."""
 
-import gc
 import logging
 import signal
 from pathlib import Path
@@ -17,7 +16,6 @@ from hivegate.web.server import Server
 from hivegate.web.site import Site
 from hivegate.web_address import COORDINATOR_PORT, GATEWAY_PORT
 
-_USUAL_GC_THRESHOLD = 2000
 _log = logging.getLogger(__name__)
 
 
@@ -67,8 +65,6 @@ def _is_gateway(site: Site) -> bool:
 
 
 def _serve(server: Server) -> None:
-    gc.freeze()
-    gc.set_threshold(_USUAL_GC_THRESHOLD)  # Templates leave cycles, which a command's lax setting would let pile up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         notify("READY=1")

@@ -1,6 +1,5 @@
 """The HTTP server: cheroot, arranged so that a silent or slow connection holds up nobody."""
 
-import ctypes
 import logging
 import re
 import ssl
@@ -10,12 +9,12 @@ from wsgiref.types import WSGIApplication
 from cheroot import wsgi
 
 from hivegate.errors import InputError
+from hivegate.host import memory
 from hivegate.web.connection import MAX_REQUEST_BYTES, PATIENCE_S, Connection
 from hivegate.web_address import WebAddress, joined
 
 THREADS = 4
 MAX_CONNECTIONS = 200
-_M_ARENA_MAX = -8
 _log = logging.getLogger(__name__)
 
 
@@ -31,8 +30,7 @@ class Server(wsgi.Server):
         )
         self.tls = tls
         self._open: list[Connection] = []
-        # By default glibc keeps a heap for each thread, and each would grow to the size of the largest page.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        memory.settle()
         try:
             self.prepare()
         except OSError as error:

@@ -1,0 +1,144 @@
+"""The sensor's memory: over a generated month, and live with its tables and queues full.
+
+    python benchmarks/memory.py [month] [full]
+
+`full` needs root. Its traffic has the addresses of a network namespace with no route out.
+"""
+
+import json
+import random
+import struct
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from hivegate_models.bundle import shipped
+from hivegate_trainer.traffic.messages import dns_query
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from craft import pcap
+from lab import Lab, free_port
+from soak import soak
+from tools import HIVEGATE, hivegate, wait_for
+
+INSIDE, OUTSIDE = "10.77.0.0/16", "198.18.0.0/15"
+DEVICES, SUSPECTS = 18_000, 2200
+SYN, ACK, PUSH, RESET = 2, 16, 8, 4
+DICE = random.Random(0)
+
+
+def month(folder):
+    resident_mb, account = soak(folder, days=30, scenes_a_day=150)
+    print("Resident MB after days 1, 10, 20 and 30:", *(f"{resident_mb[day - 1]:.0f}" for day in (1, 10, 20, 30)))
+    print(account, file=sys.stderr)
+
+
+def device(number, address=0):
+    """A MAC and an address."""
+    return struct.pack(">HI", 0x0200, 2 + number), struct.pack(">BBH", 10, 77, 256 + 3 * number + address)
+
+
+ROUTER = bytes.fromhex("020000000001"), bytes([10, 77, 0, 53])
+
+
+def stranger(number):
+    return ROUTER[0], (0xC6120000 + number % 0x20000).to_bytes(4)
+
+
+def frame(src, dst, protocol, segment):
+    header = struct.pack(">BxH4xBB2x4s4s", 0x45, 20 + len(segment), 64, protocol, src[1], dst[1])
+    return dst[0] + src[0] + b"\x08\0" + header + segment
+
+
+def tcp(src, dst, ports, flags, data=b""):
+    return frame(src, dst, 6, struct.pack(">HHIIBBH4x", *ports, 1, 1, 0x50, flags, 1000) + data)
+
+
+def udp(src, dst, ports, data):
+    return frame(src, dst, 17, struct.pack(">4H", *ports, 8 + len(data), 0) + data)
+
+
+def letters(count):
+    return "".join(DICE.choices("bcdfghjklmnpqrstvwxz0123456789", k=count))
+
+
+def look_up(client, name, address=None):
+    query, port = dns_query(name), DICE.randrange(1024, 65536)
+    answer = query[:2] + (b"\x81\x80\0\1\0\1" if address else b"\x81\x83\0\1\0\0") + query[8:]
+    answer += struct.pack(">HHHIH", 0xC00C, 1, 1, 600, 4) + address if address else b""
+    return udp(client, ROUTER, (port, 53), query), udp(ROUTER, client, (53, port), answer)
+
+
+def devices():
+    """More than the tables hold, each with a name, three addresses and six peers."""
+    for number in range(DEVICES):
+        mac = device(number)[0]
+        request = struct.pack("BBB25x6s202x", 1, 1, 6, mac) + b"\x63\x82\x53\x63\x35\1\3\x0c\x1f" + letters(31).encode()
+        yield udp(device(number), ROUTER, (68, 67), request + b"\xff")
+        yield from look_up(device(number), f"{letters(60)}.example{number}.com", stranger(6 * number)[1])
+        for peer in range(6):
+            client, server, ports = device(number, peer % 3), stranger(6 * number + peer), (40_000, 8000 + peer)
+            yield tcp(client, server, ports, SYN)
+            yield tcp(server, client, ports[::-1], SYN | ACK)
+            yield tcp(client, server, ports, PUSH | ACK, b"q" * 50)
+
+
+def names():
+    """Every suspect has as many domains as it remembers, and examples of the greatest length."""
+    for turn in range(66):
+        for client in map(device, range(SUSPECTS)):
+            host = ".".join(letters(59) for _ in range(3))
+            yield from look_up(client, f"{host}.{letters(60)}.biz")
+            yield from look_up(client, f"{host}.{letters(50)}.tunnel.example", ROUTER[1]) if turn > 45 else ()
+
+
+def scans():
+    for number in range(SUSPECTS):
+        for scanner in (device(SUSPECTS + number), stranger(number)):
+            for port in range(1, 41):
+                yield tcp(scanner, device(number), (50_000, port), SYN)
+                yield tcp(device(number), scanner, (port, 50_000), (RESET if port % 8 else SYN) | ACK)
+
+
+def flood():
+    return (tcp(stranger(number), device(0), (1024 + number % 60_000, 80), SYN) for number in range(400_000))
+
+
+def full(folder):
+    """The broker is away and nobody reads the output. Models are swapped and the state is saved at the worst time."""
+    lab = Lab(folder)
+    try:
+        sender, gateway = lab.host(), lab.host()
+        lab.link(sender, "10.77.0.2", gateway, "10.77.0.1")
+        for network in (INSIDE, OUTSIDE):
+            gateway.run(f"ip route add local {network} dev lo")
+        (config := folder / "config.yaml").write_text(
+            f"mqtt: {{url: 'mqtt://127.0.0.1'}}\nmetrics: {{listen: {free_port()}}}\neve: {{file: eve.json}}"
+        )
+        run = [*HIVEGATE, "run", "--no-learn", "--json", "-i", "eth0", "--state", lab.state, "--config", config]
+        daemon = gateway.start(["bash", "-c", 'exec "$@" > >(sleep infinity)', "-", *run])
+        wait_for(lambda: "Watching" in daemon.log(), 120)
+        for traffic, rate in ((devices, 50_000), (names, 5000), (scans, 50_000), (flood, 400_000)):
+            (capture := folder / "traffic.pcap").write_bytes(pcap((0, each) for each in traffic()))
+            replay = sender.start(
+                ["tcpreplay", "-i", "eth0", "--pps", rate, "--loop", 1 + 9 * (traffic is flood), capture]
+            )
+            for network in ("flow", "names") * (traffic is flood):
+                hivegate("models", "import", shipped(network), "--state", lab.state)
+                hivegate("status", "--state", lab.state)
+            replay.wait()
+            time.sleep(2)
+            status = json.loads(hivegate("status", "--json", "--state", lab.state).stdout)
+            peak_kb = int(Path(f"/proc/{daemon.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+            print(f"After {traffic.__name__}: {status['memory_bytes'] / 1e6:.0f} MB, at most {peak_kb * 1.024e-3:.0f}")
+        print(f"{status['open_incidents']} open incidents", status["counts"], file=sys.stderr)
+    finally:
+        lab.close()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (month, full)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
