@@ -11,6 +11,7 @@ from craft import (
     CLIENT_MAC,
     EPOCH_S,
     SERVER,
+    SERVER_MAC,
     alerts_of,
     attack,
     ether,
@@ -114,6 +115,15 @@ def test_a_victims_replies_alone_never_make_it_an_offender(variant, seed):
     replies = [(seconds, data) for seconds, data in frames if data[26:30] == bytes([192, 168, 1, 9])]
     assert len(replies) > 10
     assert kinds_of(replies) == []
+
+
+def test_the_arp_exchange_before_a_port_scan_is_no_open_port():
+    asked = ether() / ARP(hwsrc=CLIENT_MAC, psrc=CLIENT, pdst=SERVER)
+    told = ether(SERVER_MAC, CLIENT_MAC) / ARP(op=2, hwsrc=SERVER_MAC, psrc=SERVER, hwdst=CLIENT_MAC, pdst=CLIENT)
+    scan = sorted(port_scan(0.001, ports=range(1, 1001), gap_s=0.00002), key=lambda packet: packet[0])
+    (alert,) = alerts_of([(0, asked), (0.0001, told), *scan])
+    evidence = alert["hivegate"]["evidence"]
+    assert (evidence["flows"], evidence["answered"], evidence["refused"]) == (1001, 0, 1000)
 
 
 def test_answering_a_spoofed_flood_is_not_a_scan():
