@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 BENCHMARKS := agreement detection generated names lookups learning speed service federation fleet_size web training \
-	tables choosing rpl deployed
+	commands tables choosing rpl deployed
 FUZZED := captures packets radio lookups host_names fleet bundles
 
 .PHONY: demo test check fuzz bench models

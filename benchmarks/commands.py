@@ -111,8 +111,8 @@ def gateway(folder, alert_count):
         yield f"`{words}`", run(*words.split(), *state)
     yield "`doctor`, with no interface to watch", run("doctor", *state, may_fail=True)
     yield "`learn`, with nothing to train", run("learn", *state)
-    tunnel = next(alert["hivegate"]["id"] for alert in alerts if alert["hivegate"]["kind"] == "bruteforce")
-    yield "`label ALERT_ID benign`", run("label", tunnel, "benign", *state)
+    guessing = next(alert["hivegate"]["id"] for alert in alerts if alert["hivegate"]["kind"] == "bruteforce")
+    yield "`label ALERT_ID benign`", run("label", guessing, "benign", *state)
     yield "`learn`, training", run("learn", *state)
 
 
@@ -127,7 +127,7 @@ def indicators(folder, count):
 
 
 def captures(folder, count):
-    """A scan or a bot's session amid a flood that makes up the size."""
+    """A bot's heartbeat amid a flood that makes up the size."""
     scene, host = Scene(1, prefix="192.168.1.0", documentation=True), HOME_DEVICES["hall-camera"]
     LOOKALIKES["heartbeat"](scene, source=host, target="203.0.113.66", start_s=1, rate_per_s=0.5, count=50)
     ATTACKS["syn_flood"](scene, spoofed=True, count=count, start_s=1, rate_per_s=count / 100, answered=0)
