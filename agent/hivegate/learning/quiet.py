@@ -1,5 +1,6 @@
 """Quiet history: traffic that raised nothing is taken as benign after a waiting time, unless an incident follows."""
 
+from array import array
 from collections import defaultdict
 from functools import cache
 
@@ -47,8 +48,8 @@ def _histories(database: Database, place: int, suspects: set[str | None]) -> tup
         device, address = mac_text(mac) if mac else None, str(address_of(src))
         return None if suspects & {device, address} else device or address
 
-    parts, size = [], 0
-    by_device: defaultdict[str, list[int]] = defaultdict(list)
+    parts, size = list[Samples](), 0
+    by_device: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
     for number, samples in recent.parts(database, "flow", Scope(), place):
         place, samples = number, samples.where(samples.about["inside"])
         notable, kept = samples.about["notable"].tolist(), list[int]()
@@ -64,7 +65,8 @@ def _histories(database: Database, place: int, suspects: set[str | None]) -> tup
                         kept.append(row)
         parts.append(samples.where(kept))
         size += len(kept)
-    if (whole := join(parts)) is None:
+    whole, parts = join(parts), []
+    if whole is None:
         return place, {}
     chosen = list(by_device.items())[-labels.MAX_LABELS :]  # The buffer would drop the others at once.
     return place, {device: whole.where(rows).thinned(ROWS_PER_DEVICE) for device, rows in chosen}

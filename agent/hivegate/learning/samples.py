@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from hivegate import arrays
 from hivegate_models.columns import Column, encode
 
 NAME_BYTES = 253
+_LAYOUT = np.dtype("S40,S16,f8")
 ABOUT = np.dtype(
     [
         ("time_s", "f8"),
@@ -89,17 +91,22 @@ class Samples(NamedTuple):
         return Samples(self.about, inputs, tuple(columns))
 
     def pack(self) -> bytes:
-        layout = np.array([tuple(column) for column in self.columns], "S40,S16,f8")
+        layout = np.array([tuple(column) for column in self.columns], _LAYOUT)
         inputs = np.ascontiguousarray(self.inputs.T) if self.columns else self.inputs.T  # A column repeats itself.
         return arrays.pack({"about": self.about, "inputs": inputs, "columns": layout})
 
     @classmethod
     def unpack(cls, data: bytes) -> "Samples":
         parts = arrays.unpack(data)
-        columns = tuple(
-            Column(name.decode(), unit.decode(), ceiling) for name, unit, ceiling in parts["columns"].tolist()
-        )
+        columns = _columns(parts["columns"].astype(_LAYOUT).tobytes())
         return cls(parts["about"], np.ascontiguousarray(parts["inputs"].T), columns)
+
+
+@lru_cache(8)
+def _columns(layout: bytes) -> tuple[Column, ...]:
+    """Thousands of stored parts have the same, and can share them."""
+    rows = np.frombuffer(layout, _LAYOUT).tolist()
+    return tuple(Column(name.decode(), unit.decode(), ceiling) for name, unit, ceiling in rows)
 
 
 def as_bytes(encoded: NDArray[np.floating[Any]]) -> NDArray[np.uint8]:
