@@ -8,7 +8,6 @@ from hivegate.errors import InputError
 from hivegate.fleet.messages import Order, Orders
 from hivegate.fleet.store import alerts, gateways
 from hivegate.fleet.store.database import FleetDatabase
-from hivegate.learning.teaching import answered_kind
 from hivegate.rules import Rule
 from hivegate.text import plural, timestamp_at
 
@@ -82,6 +81,8 @@ def label_alert(
     with_rule: bool = True,
 ) -> Given:
     """At the gateway that raised it, or `everywhere` for all incidents of its grouping."""
+    from hivegate.learning.teaching import answered_kind  # It loads NumPy, which other orders do without.
+
     gateway, incident, grouping = alerts.find(database, name, gateway, any_site=everywhere)
     found = database.sql.execute("SELECT kind FROM groupings WHERE key = ?", (grouping,)).fetchone()[0]
     kind, incidents = answered_kind(found, kind), [incident]
