@@ -130,7 +130,13 @@ class Campaign:
                 self.options.scratch.cleanup()
                 os._exit(bool(self.finds))
 
-        flags = [f"-seed={self.options.seed}", "-max_len=200000", "-timeout=100000", f"-artifact_prefix={self.folder}/"]
+        flags = [
+            f"-seed={self.options.seed}",
+            "-max_len=200000",
+            "-timeout=100000",
+            "-report_slow_units=100000",
+            f"-artifact_prefix={self.folder}/",
+        ]
         atheris.Setup([sys.argv[0], str(self.folder / "corpus"), *flags, "-verbosity=0"], one, custom_mutator=mutate)
         atheris.Fuzz()
 
