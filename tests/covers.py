@@ -68,6 +68,12 @@ def forged_senders_that_come_back(scene, times_s, server):
     _syns(scene, times_s, senders, scene.lan.remote(len(times_s)))
 
 
+def forged_senders_that_keep_coming_back(scene, times_s, server):
+    """Each every ten seconds, as a slow attacker would."""
+    senders = _forged(scene, int(np.searchsorted(times_s, times_s[0] + 10)), macs=False)
+    _syns(scene, times_s, np.resize(senders, len(times_s)), scene.lan.remote(len(times_s)))
+
+
 def forged_arp(scene, times_s, server):
     forged = _forged(scene, len(times_s), macs=True)
     send(scene, between(scene, times_s, forged, np.roll(forged, 1)), ARP, flags=1)
@@ -123,6 +129,7 @@ COVERS = (
     subdomains_from_one_client, subdomains_from_forged_clients, domains_from_forged_clients, scan_of_the_internet,
     decoy_scans_from_outside, decoy_scans_from_inside, forged_senders_that_come_back,
     decoy_sweeps_from_outside, decoy_sweeps_from_inside, domains_from_clients_that_come_back,
+    forged_senders_that_keep_coming_back,
 )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ row is to explain innocently, the less it weighs, and the longer such traffic mu
 """
 
 from hivegate.compiled import SECOND, Record, inner
-from hivegate.decode.packets import ARP, DHCP_SERVER_PORT, TCP, UDP
+from hivegate.decode.packets import ARP, DHCP_SERVER_PORT, ICMP, ICMPV6, TCP, UDP
 from hivegate.meter import ports
 
 MANY_REFLECTORS = 12
@@ -43,6 +43,8 @@ def flood(row: Record, new_flow: bool, sources: int) -> float:
         return 0.0  # Replies from a few hosts are what a victim sends.
     if row.packets >= _BURST_PACKETS and not (row.answered and row.protocol in (TCP, UDP)):
         return 50.0
+    if row.packets >= _BUSY_PACKETS and row.protocol in (ICMP, ICMPV6):
+        return 30.0  # Two rows are enough, even of bursts that lie seconds apart.
     return 25.0 if row.packets >= _BUSY_PACKETS else 1.0 * new_flow
 
 

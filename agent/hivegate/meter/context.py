@@ -32,7 +32,7 @@ _CROWD = 1000  # New senders to one target within the shortest horizon.
 # What an entry is worth, in seconds beside its recency. Each flow before the last moments adds to it.
 _FLOW_WORTH, _MOST_FLOWS = 20, np.float32(30)
 _HURRY_WORTH, _MOST_HURRY = -10, np.float32(72)  # For each flow of the sender in those moments.
-_STRANGERS_WORTH = -3600
+_STRANGERS_WORTH = -3600  # In a surge they push out each other, not the other hosts.
 
 SOURCE, PAIR, SERVICE, CHANNEL, TARGET = range(5)
 _VIEW_COUNT = 5
@@ -120,6 +120,12 @@ def _standing(entry: Record) -> int:
 
 
 @inner
+def _raise_worth(context: Record, views: Record, view: int, worth: int) -> None:
+    slot = context.index.slots[views.slots[view]]
+    slot.worth = max(slot.worth, worth)
+
+
+@inner
 def _enter(context: Record, views: Record, view: int, digest: int, now_us: int) -> Record:
     entry = context.entries[views.slots[view]]
     if entry.digest != digest:
@@ -127,8 +133,9 @@ def _enter(context: Record, views: Record, view: int, digest: int, now_us: int) 
         entry.digest, entry.faded_tick = digest, now_us >> _TICK_BITS
     else:
         _fade(entry, now_us)
-        slot = context.index.slots[views.slots[view]]
-        slot.worth = max(slot.worth, slots.recency(now_us) + _standing(entry))
+        standing = _standing(entry)
+        if standing:
+            _raise_worth(context, views, view, slots.recency(now_us) + standing)
     return entry
 
 
@@ -151,7 +158,9 @@ def count_start(context: Record, key: Record, flow: Record, now_us: int) -> None
     # Replies are kept apart, so that answering an attack does not make a host look like an attacker.
     sender, receiver = _source_digest(key, flow.src) + (flow.reply << 40), _target_digest(key, flow.dst)
     views, worth = flow.views, slots.recency(now_us)
-    if slots.find(context.index, sender) < 0 and not newcomers.admits(context.newcomers, sender, now_us):
+    known = slots.find(context.index, sender) >= 0
+    arrival = newcomers.HASTY if known else newcomers.arrive(context.newcomers, sender, now_us)
+    if arrival == newcomers.NOTED:
         _claim(context, views, TARGET, receiver, worth + _STRANGERS_WORTH)
         _count_flow(_enter(context, views, TARGET, receiver, now_us), True, now_us)
         for view in range(TARGET):
@@ -162,12 +171,14 @@ def count_start(context: Record, key: Record, flow: Record, now_us: int) -> None
     digests = (sender, both, slots.mix(key, sender, port), slots.mix(key, both, port), receiver)
     for view in range(PAIR, _VIEW_COUNT):
         slots.expect(context.index, digests[view])
-    _claim(context, views, SOURCE, sender, worth)
+    _claim(context, views, SOURCE, sender, worth + _STRANGERS_WORTH)
     source = _enter(context, views, SOURCE, sender, now_us)
+    views.unproven = _standing(source) == 0 and newcomers.are_surging(context.newcomers, now_us)
+    worth += _STRANGERS_WORTH * (views.unproven and arrival == newcomers.HASTY)
+    _raise_worth(context, views, SOURCE, worth)
     # A sender's standing passes to its new entries, so that those of a slow scan last until its next probe.
     # Those of a burst push out each other instead.
     worth += _standing(source) + _HURRY_WORTH * int(min(source.flows[0], _MOST_HURRY))
-    views.unproven = _standing(source) == 0 and newcomers.are_surging(context.newcomers, now_us)
     for view in range(PAIR, _VIEW_COUNT):
         _claim(context, views, view, digests[view], worth)
     for view in range(PAIR, _VIEW_COUNT):

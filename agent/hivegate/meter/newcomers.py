@@ -8,6 +8,10 @@ from hivegate.compiled import SECOND, Record, inner, prefetch, record
 MAX_NOTED = 1 << 19
 _BURST, _PER_SECOND = 1000.0, 50.0
 """More newcomers than this are a surge."""
+_TICK_BITS, _TICK_MASK = 21, 7  # The low bits of a note say in which two seconds it was made.
+
+WELCOME, HASTY, NOTED = range(3)
+"""A hasty sender has come back at once, which costs a forger nothing."""
 
 NEWCOMERS = record(level="f8", time_us="i8", deferred="i8", noted=(record(tag="u2"), MAX_NOTED))
 
@@ -29,13 +33,14 @@ def are_surging(newcomers: Record, now_us: int) -> bool:
 
 
 @inner
-def admits(newcomers: Record, digest: int, now_us: int) -> bool:
-    """Count a sender that has no entry. Returns whether it is to get one."""
+def arrive(newcomers: Record, digest: int, now_us: int) -> int:
+    """Count a sender that has no entry. Returns WELCOME, HASTY or NOTED."""
     level = _level(newcomers, now_us)
     newcomers.level, newcomers.time_us = min(level + 1, 2 * _BURST), now_us
     if level < _BURST:
-        return True
-    noted, tag = newcomers.noted[digest & (MAX_NOTED - 1)], (digest >> 32) & 0xFFFF | 1
-    known, noted.tag = noted.tag == tag, tag
-    newcomers.deferred += not known
-    return bool(known)
+        return WELCOME
+    noted = newcomers.noted[digest & (MAX_NOTED - 1)]
+    tag = (digest >> 32) & 0xFFFF & ~_TICK_MASK | (now_us >> _TICK_BITS) & _TICK_MASK
+    difference, noted.tag = noted.tag ^ tag, tag
+    newcomers.deferred += difference > _TICK_MASK
+    return NOTED if difference > _TICK_MASK else WELCOME if difference else HASTY
