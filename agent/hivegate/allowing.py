@@ -52,6 +52,6 @@ def _network(text: str | None) -> str | None:
 
 
 def _domain(text: str | None) -> str | None:
-    if text and not normalise(text):
+    if text and ("\\" in text or not normalise(text)):
         raise InputError(f"{text!r} is not a domain; write it as example.com, which covers the names under it")
     return text and normalise(text)

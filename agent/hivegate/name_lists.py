@@ -13,10 +13,12 @@ from typing import NamedTuple, TextIO
 import idna
 
 from hivegate.errors import InputError
+from hivegate_models.domains import ESCAPE
 
 MAX_LINE_CHARACTERS = 1 << 16
 _PLAIN = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+[a-z][a-z0-9-]{0,62}")
 _LABELS = re.compile(r"(?:[a-z0-9_+/=*-]{1,63}\.)*[a-z0-9_+/=-]{1,63}")  # Tunnels use the Base64 alphabet.
+_ESCAPE = re.compile(ESCAPE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#:]*)")
 _WITH_PORT_OR_PATH = re.compile(r"([^/:?#]+\.[a-z]{2,24}\.?)(?::\d+)?(?:[/?#].*)?")
 _RANKED = re.compile(rf"\d+,({_PLAIN.pattern})")
@@ -60,7 +62,7 @@ class _Heading(NamedTuple):
 
 
 def normalise(text: str) -> str | None:
-    """A name or URL as lower-case ASCII without a final dot, or None if it is neither."""
+    """A name or URL as lower-case ASCII without a final dot, or None if it is neither. Escapes stay."""
     name = text.strip().lower()
     if len(name) <= 253 and _PLAIN.fullmatch(name):
         return name
@@ -73,7 +75,8 @@ def normalise(text: str) -> str | None:
         except idna.IDNAError:
             return None
     name = name.removeprefix("*.").removeprefix(".").removesuffix(".")
-    return name if len(name) <= 253 and _LABELS.fullmatch(name) and not _NUMERIC.fullmatch(name) else None
+    on_wire = _ESCAPE.sub("_", name) if "\\" in name else name
+    return name if len(on_wire) <= 253 and _LABELS.fullmatch(on_wire) and not _NUMERIC.fullmatch(name) else None
 
 
 def _is_address(text: str) -> bool:
@@ -100,6 +103,15 @@ def read_names(lines: Iterable[str]) -> Iterator[Line]:
         elif not heading and len(line) <= 253 and (ranked := _RANKED.fullmatch(line)):
             started = True
             yield Line(number, [ranked[1]], raw)
+        elif (
+            heading
+            and raw[:1].isalnum()
+            and (cell := heading.cell(line))
+            and len(cell) <= 253
+            and _PLAIN.fullmatch(cell)
+        ):
+            started = True
+            yield Line(number, [cell], raw, True)
         elif _IPV4.fullmatch(line):
             yield Line(number, [], raw)
         else:

@@ -11,6 +11,7 @@ from typing import TypedDict
 from hivegate.errors import InputError
 from hivegate.models import ModelFolder, choose_bundles
 from hivegate.name_lists import normalise
+from hivegate_models.domains import unescape
 from hivegate_models.scoring import NameScorer
 from hivegate_models.tokens import BENIGN, CLASSES
 
@@ -35,7 +36,7 @@ class NameJudge:
 
     def judge(self, names: Sequence[str], lane: int = 0) -> list[NameScore]:
         scorer = self._scorers[lane]
-        scores = scorer.score([name.encode() for name in names])
+        scores = scorer.score([unescape(name.encode()).lower() if "\\" in name else name.encode() for name in names])
         worst, verdicts = scores[:, BENIGN + 1 :].max(axis=1).tolist(), scorer.verdicts(scores).tolist()
         return [
             {"name": name, "score": score, "verdict": CLASSES[verdict]}

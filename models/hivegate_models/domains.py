@@ -25,6 +25,9 @@ _UNLISTED_DYNAMIC_DNS = (
 ).split()
 _PRIVATE_SECTION = "===BEGIN PRIVATE DOMAINS==="
 _ORDINARY_RULE = re.compile(r"^[^/\s]\S*", re.M)
+ESCAPE = r"\\([01]\d\d|2[0-4]\d|25[0-5])"
+"""RFC 1035 writes any byte as a backslash and three decimal digits."""
+_ESCAPE = re.compile(ESCAPE.encode())
 
 
 class _Rules(NamedTuple):
@@ -53,6 +56,10 @@ def split(name: bytes) -> tuple[bytes, bytes]:
         return name, b""
     dot = name.rfind(b".", 0, suffix_dot)
     return (name[:dot], name[dot + 1 :]) if dot >= 0 else (b"", name)
+
+
+def unescape(name: bytes) -> bytes:
+    return _ESCAPE.sub(lambda match: bytes([int(match[1])]), name) if b"\\" in name else name
 
 
 def dynamic_dns_zones() -> frozenset[bytes]:

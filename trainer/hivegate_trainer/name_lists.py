@@ -7,17 +7,15 @@ The lists hold live malware domains. They are strings here, and are never resolv
 
 import csv
 import gzip
-import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from hivegate_models.domains import split
+from hivegate_models.domains import split, unescape
 
 Part = Literal["training", "validation", "test"]
 
-_ESCAPE = re.compile(rb"\\(\d{3})")
 _VALIDATION_ONE_IN = 16
 
 
@@ -43,7 +41,7 @@ class NameLists:
         """Read `data`/domains. Raises FileNotFoundError if a part of it is missing."""
         folder = data / "domains"
         with gzip.open(folder / "peer-sample.csv.gz", "rt") as file:
-            sample = [Sampled(_unescape(r["name"].encode()), r["label"], r["family"]) for r in csv.DictReader(file)]
+            sample = [Sampled(unescape(r["name"].encode()), r["label"], r["family"]) for r in csv.DictReader(file)]
         return cls(
             benign=_read_folder(folder / "benign"),
             dga=_read_folder(folder / "dga"),
@@ -68,11 +66,6 @@ def _registered_label(name: bytes) -> bytes:
 def _read_folder(folder: Path) -> dict[str, list[bytes]]:
     files = sorted(file for file in folder.iterdir() if file.name.endswith(".txt.gz"))
     return {
-        file.name.removesuffix(".txt.gz"): [*map(_unescape, gzip.decompress(file.read_bytes()).split())]
+        file.name.removesuffix(".txt.gz"): [*map(unescape, gzip.decompress(file.read_bytes()).split())]
         for file in files
     }
-
-
-def _unescape(line: bytes) -> bytes:
-    """RFC 1035 writes any byte as a backslash and three decimal digits."""
-    return _ESCAPE.sub(lambda match: bytes([int(match[1])]), line) if b"\\" in line else line

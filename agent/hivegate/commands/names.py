@@ -49,5 +49,6 @@ def _as_text(result: NameScore) -> str:
 
 
 def _as_json(result: NameScore) -> str:
-    """As `json.dumps` has it, in a fraction of its time. No character of a name needs an escape."""
-    return f'{{"name": "{result["name"]}", "score": {result["score"]!r}, "verdict": "{result["verdict"]}"}}\n'
+    """As `json.dumps` has it, in a fraction of its time. Of a name's characters, only the backslash needs an escape."""
+    name = result["name"].replace("\\", "\\\\")
+    return f'{{"name": "{name}", "score": {result["score"]!r}, "verdict": "{result["verdict"]}"}}\n'

@@ -58,6 +58,14 @@ def test_the_command_scores_in_order_as_the_api_does_and_names_bad_lines(tmp_pat
     assert result.returncode == 0
 
 
+def test_escaped_bytes_are_scored_as_those_on_the_wire():
+    names = ["0a" + r"\202\190k\238" * 15 + ".example.com", r"\081xzjvkwpfhtrmbgd.net", NAMES[2], r"a\999.com"]
+    result = run("names", "-", "--json", stdin="\n".join(names).encode())
+    tunnel, escaped, plain = json_lines(result.stdout)
+    assert (tunnel["name"], tunnel["verdict"], escaped["score"]) == (names[0], "dns_tunnel", plain["score"])
+    assert "Line 4 is not a name" in result.stderr
+
+
 @pytest.mark.parametrize("runtime", ["onnx", "tflite"])
 def test_batches_that_are_scored_at_once_keep_their_order_and_scores(monkeypatch, runtime):
     names = [f"{'x' * (number % 9)}{number}.{NAMES[number % 3]}" for number in range(200)]
