@@ -198,7 +198,7 @@ def count_start(context: Record, key: Record, flow: Record, now_us: int) -> None
     _count_flow(pair, new_channel, now_us)
     _count_flow(service, new_channel, now_us)
     _count_flow(channel, False, now_us)
-    _count_flow(target, new_pair, now_us)
+    _count_flow(target, new_pair and (known or not views.unproven), now_us)  # It was counted when it was noted.
 
 
 @inner
