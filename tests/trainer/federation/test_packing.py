@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -40,3 +43,13 @@ def test_damaged_weights_are_refused_or_finite(changes, cut):
     except ValueError:
         return
     assert np.isfinite(flatten(model.trunk)).all() and not cut
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda weights: {}, lambda weights: weights | {"0.weights": np.nan * weights["0.weights"]}]
+)
+def test_a_bundle_without_sound_weights_is_refused(damage):
+    bundle = Bundle.load(shipped("flow"))
+    files = {"weights.safetensors": safetensors.numpy.save(damage(bundle.arrays("weights")))}
+    with pytest.raises(ValueError, match="weights are missing, or hold NaN"):
+        Model.of(replace(bundle, files=files))

@@ -37,6 +37,8 @@ class Model(NamedTuple):
         arrays = bundle.arrays("weights")
         matrices = [arrays.get(f"{n}.weights", arrays.get(f"{n}.table")) for n in range(len(arrays))]
         sizes = [matrix.shape for matrix in matrices if matrix is not None and matrix.ndim == 2]
+        if not sizes or not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("its weights are missing, or hold NaN or infinity")
         widths = (*sizes[0], *sizes[-1]) if bundle.network == "names" else (sizes[0][0], *(size[1] for size in sizes))
         shapes = _trunk_shapes(bundle.network, widths)
         if {name: array.shape for name, array in arrays.items()} != shapes:
