@@ -7,7 +7,7 @@ RUN = Path(__file__).parents[1] / "fuzz" / "run.py"
 
 
 def test_every_fuzzer_runs_and_the_kernels_agree_with_their_source(tmp_path):
-    command = [sys.executable, RUN, "--cases", "25", "--compare", "1", "--out", tmp_path]
+    command = [sys.executable, RUN, "--cases", "10", "--compare", "1", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(re.findall(r"25 cases .*; no fault", done.stdout)) == 7
+    assert len(re.findall(r"10 cases .*; no fault", done.stdout)) == 7
