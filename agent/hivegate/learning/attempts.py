@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hivegate.learning.courses.base import LOOSE_KINDS, Course
 from hivegate.learning.lessons import Lessons
 from hivegate_models.bundle import Bundle
+from hivegate_models.errors import ModelError
 
 _CAUTIONS = (1.0, 1.0, 3.0)
 """Tried in turn until a candidate passes."""
@@ -37,7 +38,11 @@ def attempt(
     for caution in _CAUTIONS:
         # A name that is called fine is remembered as such, so none of those may be held back.
         candidate = course.tune(lessons.where(~lessons.held_back | lessons.fine_names), caution, folder)
-        wrong = course.mistakes(candidate, lessons)
+        try:
+            wrong = course.mistakes(candidate, lessons)
+        except ModelError:
+            objection = "it scores otherwise once it is quantised"
+            continue
         if len(vague := _vague_labels(lessons, wrong_before, wrong, most_missed)):
             kept, left_out = ~np.isin(lessons.label_numbers, vague), (*left_out, *vague.tolist())
             lessons, wrong_before, objection = lessons.where(kept), wrong_before[kept], "it is no better"

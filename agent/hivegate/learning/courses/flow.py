@@ -1,4 +1,4 @@
-"""The courses of the flow network: all of its weights, or a graft on a fleet's model."""
+"""The courses of the flow network: all of its weights, a graft, or both."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from hivegate_models.scoring import FlowScorer
 from hivegate_trainer import tuning
 from hivegate_trainer.federation.bundles import model_in, save_fleet_bundle
 from hivegate_trainer.federation.reference import flow_verdicts
-from hivegate_trainer.flow import save_flow_bundle
+from hivegate_trainer.flow import load_flow_network, save_flow_bundle
+from hivegate_trainer.grafts import Weights, assemble
+from hivegate_trainer.network import Network
 
 # The columns of each of `tuning.Traits`, which says what they mean.
 _SIZES = ("own_largest_payload", "peer_largest_payload")
@@ -94,18 +96,24 @@ class FlowCourse(Course):
         return wrong
 
     def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
-        base, rows, rehearsal = self._base, self._rows(lessons), self._rehearsed()
-        network = tuning.tune_flow_network(
-            base,
-            rows,
-            rehearsal,
+        inputs = self._rows(lessons).inputs
+        calibration = np.vstack([self._rehearsed()[::6], inputs[:: len(inputs) // 2000 + 1]])
+        return self._saved(self._tuned(lessons, caution), calibration, out)
+
+    def _tuned(self, lessons: Lessons, caution: float) -> Network:
+        return tuning.tune_flow_network(
+            self._base,
+            self._rows(lessons),
+            self._rehearsed(),
             self._traits,
             loose=self._loose,
             caution=caution,
             seed=self._seed,
             steering=self._steering,
         )
-        calibration = np.vstack([rehearsal[::6], rows.inputs[:: len(rows.inputs) // 2000 + 1]]).astype(np.float32)
+
+    def _saved(self, network: Network, calibration: NDArray[np.uint8], out: Path) -> Bundle:
+        base = self._base
         return save_flow_bundle(
             out,
             network,
@@ -145,10 +153,15 @@ class GraftCourse(FlowCourse):
         taught = unlearned if (unlearned := lessons.unlearned(wrong)).any() else wrong | ~benign
         if not taught.any():
             return self._base
-        rows = self._rows(lessons.where(taught))
+        return save_fleet_bundle(
+            out, model_in(self._base), self._base.thresholds, self._graft(lessons, taught, caution)
+        )
+
+    def _graft(self, lessons: Lessons, taught: NDArray[np.bool_], caution: float) -> Weights:
+        rows, benign = self._rows(lessons.where(taught)), lessons.kinds == "benign"
         others = lessons.where(~taught & (benign if rows.labels.any() else ~benign))
         unlike = self._rows(others).inputs
-        graft = tuning.train_graft(
+        return tuning.train_graft(
             rows,
             unlike[others.explicit | ~self._alike(unlike, rows.inputs)],
             self._rehearsed(),
@@ -158,7 +171,6 @@ class GraftCourse(FlowCourse):
             caution=caution,
             seed=self._seed,
         )
-        return save_fleet_bundle(out, model_in(self._base), self._base.thresholds, graft)
 
     def _alike(self, quiet: NDArray[np.uint8], taught: NDArray[np.uint8]) -> NDArray[np.bool_]:
         """Quiet rows with a lesson's sizes and marks may be the same attack, unnoticed on another device."""
@@ -168,3 +180,17 @@ class GraftCourse(FlowCourse):
         for kind in np.unique(taught[:: len(taught) // 2000 + 1, marking], axis=0):
             alike |= (np.abs(kinds - kind) <= _SAME_BYTES).all(axis=1)
         return alike[places]
+
+
+class LoneCourse(GraftCourse):
+    """For a gateway's own model. Conversations go in a graft: taught to all weights, they spill over to others."""
+
+    def tune(self, lessons: Lessons, caution: float, out: Path) -> Bundle:
+        if not (loose := np.isin(lessons.kinds, LOOSE_KINDS)).any():
+            return FlowCourse.tune(self, lessons, caution, out)
+        rest, typical = lessons.where(~loose), self._rehearsal["inputs"][::6]
+        needs_tuning = not loose.all() and self.mistakes(self._base, rest).any()
+        trunk = self._tuned(rest, caution) if needs_tuning else load_flow_network(self._base)
+        graft = self._graft(lessons, loose, caution)
+        self._seed += 1  # A graft that fails from one random start may not from the next.
+        return self._saved(assemble(trunk.parameters, (), typical / np.float32(255), graft), typical, out)
