@@ -22,8 +22,8 @@ from lab import Lab, free_port
 from soak import soak
 from tools import HIVEGATE, hivegate, wait_for
 
-INSIDE, OUTSIDE = "10.77.0.0/16", "198.18.0.0/15"
-DEVICES, SUSPECTS = 18_000, 2200
+INSIDE, OUTSIDE = "10.76.0.0/15", "198.18.0.0/15"
+DEVICES, SUSPECTS = 34_000, 2200
 SYN, ACK, PUSH, RESET = 2, 16, 8, 4
 DICE = random.Random(0)
 
@@ -36,10 +36,10 @@ def month(folder):
 
 def device(number, address=0):
     """A MAC and an address."""
-    return struct.pack(">HI", 0x0200, 2 + number), struct.pack(">BBH", 10, 77, 256 + 3 * number + address)
+    return struct.pack(">HI", 0x0200, 2 + number), (0x0A4C0100 + 3 * number + address).to_bytes(4)
 
 
-ROUTER = bytes.fromhex("020000000001"), bytes([10, 77, 0, 53])
+ROUTER = bytes.fromhex("020000000001"), bytes([10, 76, 0, 53])
 
 
 def stranger(number):
@@ -119,7 +119,7 @@ def full(folder):
         run = [*HIVEGATE, "run", "--no-learn", "--json", "-i", "eth0", "--state", lab.state, "--config", config]
         daemon = gateway.start(["bash", "-c", 'exec "$@" > >(sleep infinity)', "-", *run])
         wait_for(lambda: "Watching" in daemon.log(), 120)
-        for traffic, rate in ((devices, 50_000), (names, 5000), (scans, 50_000), (flood, 400_000)):
+        for traffic, rate in ((devices, 80_000), (names, 5000), (scans, 50_000), (flood, 400_000)):
             (capture := folder / "traffic.pcap").write_bytes(pcap((0, each) for each in traffic()))
             replay = sender.start(
                 ["tcpreplay", "-i", "eth0", "--pps", rate, "--loop", 1 + 9 * (traffic is flood), capture]

@@ -58,11 +58,13 @@ class Activity:
         sums[: len(kept)], state["count"] = sums.take(kept), len(kept)
         self._drop_beyond = max(len(kept) + MAX_WAITING // 8, MAX_WAITING // 2)
 
-    def drain(self) -> tuple[list[Minute], list[Hour]]:
+    def drain(self, most: int = MAX_WAITING) -> tuple[list[Minute], list[Hour]]:
+        """The latest sums. As Python values each takes several times the room."""
         with self._lock:
             self._drop_outdated()
             state = self._states[0]
-            sums, state["count"] = state["sums"][: state["count"]].tolist(), 0
+            left = max(state["count"] - most, 0)
+            sums, state["count"] = state["sums"][left : state["count"]].tolist(), left
         return (
             [Minute(at_s, flows, sent + received) for at_s, mac, flows, sent, received, *_ in sums if mac == _GATEWAY],
             [Hour(at_s, mac_text(mac), *counts) for at_s, mac, *counts in sums if mac != _GATEWAY],

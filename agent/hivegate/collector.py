@@ -18,6 +18,7 @@ from hivegate.meter.sampling import Sampler
 MAX_WAITING_ROWS = 20_000
 """Beyond it, samples are not taken until the waiting ones have been saved."""
 _NAMES_PER_READING = 400
+_PART_BYTES = 500_000
 
 
 def address_bytes(addresses: Records) -> NDArray[np.bytes_]:
@@ -44,6 +45,11 @@ def name_samples(lookups: Records) -> Samples:
     return Samples.of_names(_about(lookups, lookups["why"] & FAILED != 0), names_in(lookups))
 
 
+def _room_of(part: Samples) -> int:
+    """A name takes the room of two rows, and so does the part itself."""
+    return part.size * (2 if part.network == "names" else 1) + 2
+
+
 class Collector:
     """`take` is called from the sensor's thread, and `drain` from any other."""
 
@@ -55,7 +61,7 @@ class Collector:
 
     @property
     def waiting(self) -> int:
-        """In rows; each part counts a little more, for its own weight."""
+        """In rows of flows."""
         return self._taken - self._drained
 
     @property
@@ -76,11 +82,18 @@ class Collector:
 
     def _add(self, samples: Samples) -> None:
         self._waiting.append(samples)
-        self._taken += samples.size + 2
+        self._taken += _room_of(samples)
 
     def drain(self) -> list[Samples]:
-        """One part for each network that has any."""
-        parts = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        self._drained += sum(part.size + 2 for part in parts)
-        joined = (join([part for part in parts if part.network == network]) for network in ("flow", "names"))
-        return [samples for samples in joined if samples is not None]
+        """In few parts, but none so large that its copies would count when it is saved or read."""
+        done: list[Samples | None] = []
+        growing: dict[str, list[Samples]] = {"flow": [], "names": []}
+        sizes = dict.fromkeys(growing, 0)
+        for part in (self._waiting.popleft() for _ in range(len(self._waiting))):
+            self._drained += _room_of(part)
+            growing[part.network].append(part)
+            sizes[part.network] += part.about.nbytes + part.inputs.nbytes
+            if sizes[part.network] >= _PART_BYTES:
+                done.append(join(growing[part.network]))
+                growing[part.network], sizes[part.network] = [], 0
+        return [samples for samples in (*done, *map(join, growing.values())) if samples is not None]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_INCIDENTS_HELD_AT_ONCE = 50
 """The samples of further incidents are only among the recent ones."""
+_SUMS_AT_ONCE = 8000
 _log = logging.getLogger(__name__)
 
 
@@ -89,8 +90,8 @@ class Recorder:
             days, max_bytes = self._config.retention.days, self._config.retention.max_bytes
         self._unsaved = self._unsaved or self.collector.drain()
         if tallies and not any(self._untallied):
-            self._untallied = self.collector.activity.drain()
-        if self._unsaved or self._unheld or any(self._untallied):
+            self._untallied = self.collector.activity.drain(_SUMS_AT_ONCE)
+        while self._unsaved or self._unheld or any(self._untallied):
             with self.database.writing():
                 for samples in self._unsaved:
                     recent.add(self.database, samples, running_s)
@@ -100,18 +101,18 @@ class Recorder:
                 for event in self._unheld.values():
                     recent.hold(self.database, event)
                 recent.expire(self.database, running_s, days, max_bytes)
-        self._unsaved, self._unheld, self._untallied = [], {}, ([], [])
+            more = sum(map(len, self._untallied)) == _SUMS_AT_ONCE
+            self._unsaved, self._unheld, self._untallied = [], {}, ([], [])
+            if more:
+                self._untallied = self.collector.activity.drain(_SUMS_AT_ONCE)
 
     def save(self, precision_s: float, **facts: str) -> None:
         """Save the samples, the devices that were seen since the last time and their habits; and forget what is old."""
         self.save_samples()
         running_s = time.monotonic() - self._started_s
-        now_us, seen = census(self._sensor.intake.meter, self._saved_us - int(precision_s * 1e6))
-        normals = {mac_text(mac): (each.state, each.habits) for mac, each in self._sensor.habits.normals().items()}
         with_habits = running_s - self._habits_s >= precision_s
         with self.database.writing():
-            described = (devices.Device(*device, *normals.get(device[0], ("learning", 0))) for device in seen)
-            devices.save(self.database, described, running_s, precision_s=precision_s)
+            now_us = self._save_devices(precision_s, running_s)
             if with_habits:
                 self.database.sql.execute("INSERT OR REPLACE INTO habits VALUES (1, ?)", (self._sensor.habits.dump(),))
             for name, value in (facts | {"running_s": f"{running_s:.0f}"}).items():
@@ -121,3 +122,11 @@ class Recorder:
                 limits = self._config.retention
                 retention.expire(self.database, running_s - limits.days * 86_400, limits.max_bytes)
         self._saved_us, self._habits_s = now_us, running_s if with_habits else self._habits_s
+
+    def _save_devices(self, precision_s: float, running_s: float) -> int:
+        """Returns the meter's time. With full tables this takes megabytes, which are free again for the next step."""
+        normals = {mac_text(mac): (each.state, each.habits) for mac, each in self._sensor.habits.normals().items()}
+        now_us, seen = census(self._sensor.intake.meter, self._saved_us - int(precision_s * 1e6))
+        described = (devices.Device(*device, *normals.get(device[0], ("learning", 0))) for device in seen)
+        devices.save(self.database, described, running_s, precision_s=precision_s)
+        return now_us

@@ -5,7 +5,10 @@ import numpy as np
 from hivegate.activity import MAX_WAITING, Activity
 from hivegate.meter.lookups import LOOKUP
 from hivegate.meter.rows import ROW, Reading
+from hivegate.recorder import Recorder
+from hivegate.sensor import Sensor
 from hivegate.state.activity import Hour, Minute
+from hivegate.state.database import opened
 from hivegate.text import mac_text
 
 
@@ -72,3 +75,11 @@ def test_of_months_between_two_saves_the_last_days_remain_and_the_hours_of_a_dev
         flows[hour.mac, hour.start_s] += hour.flows
     assert flows[mac_text(2), 0] == 1
     assert {flows[mac_text(1), minutes_s[-1] // 3600 * 3600 - ago * 3600] for ago in range(1, 168)} == {60}
+
+
+def test_more_than_is_saved_at_once_is_all_saved(tmp_path):
+    with opened(tmp_path, create=True) as database:
+        recorder = Recorder(database, Sensor(), None)
+        take(recorder.collector.activity, connections([0] * 17_000, 1 + np.arange(17_000)))
+        recorder.save_samples()
+        assert database.value("SELECT count(*) FROM hours") == database.value("SELECT flows FROM minutes") == 17_000

@@ -17,6 +17,7 @@ from hivegate.daemon.notify import notify, notify_reloading
 from hivegate.daemon.outlets import Outlets
 from hivegate.daemon.reporter import Reporter
 from hivegate.errors import InputError
+from hivegate.host import memory
 from hivegate.incidents.alerts import Alert
 from hivegate.incidents.trial import trial_alert
 from hivegate.outlets.background import Outlet
@@ -104,6 +105,7 @@ class Keeper:
         try:
             while not self._stopping:
                 self._step()
+                memory.give_back()
                 self._woken.wait(TICK_S)
                 time.sleep(_LEAST_PAUSE_S * self._woken.is_set())
                 self._woken.clear()

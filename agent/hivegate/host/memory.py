@@ -5,6 +5,7 @@ import gc
 
 _USUAL_GC_THRESHOLD = 2000
 _M_ARENA_MAX = -8
+_LIBC = ctypes.CDLL(None)
 
 
 def settle() -> None:
@@ -15,4 +16,9 @@ def settle() -> None:
     """
     gc.freeze()
     gc.set_threshold(_USUAL_GC_THRESHOLD)
-    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back() -> None:
+    """Return the heap's free pages to the system, so that one passing need does not add to the next."""
+    _LIBC.malloc_trim(0)

@@ -96,7 +96,7 @@ class Habits:
     def normals(self) -> dict[int, Normal]:
         """By MAC."""
         profiles = self._state["profiles"]
-        known: Iterable[Record] = map(_Profile._make, profiles[profiles["mac"] != 0].tolist())
+        known: Iterable[Record] = (_Profile._make(each.item()) for each in profiles[profiles["mac"] != 0])
         return {each.mac: Normal(_state_of(each), each.watched_s, each.habits) for each in known}
 
     def dump(self) -> bytes:

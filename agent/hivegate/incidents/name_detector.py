@@ -1,7 +1,8 @@
 """Generated domains and DNS tunnels: from the name network's scores to cases in the register, one a device and kind."""
 
 import math
-from collections import OrderedDict, deque
+from array import array
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -58,7 +59,7 @@ class _Clue(NamedTuple):
     """For a zone, the labels under it; for a domain, nothing if it was asked for itself."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Tally:
     """The evidence against one device: of all its failing domains, or of one zone."""
 
@@ -73,14 +74,14 @@ class _Tally:
     name_bytes: int = 0
     scored: int = 0
     score_sum: float = 0.0
-    examples: deque[bytes] = field(default_factory=lambda: deque(maxlen=SAMPLE_NAMES))
+    examples: tuple[bytes, ...] = ()
     burst: tuple[bytes, int, int, float] = (b"", 0, 0, 0.0)
     """The latest run of possible browser probes: their suffix, start, count and weight."""
-    domains: list[int] = field(default_factory=list)
+    domains: "array[int]" = field(default_factory=lambda: array("q"))
     """Hashes of the latest, so that several hosts of one domain count once."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Case:
     tally: _Tally
     open_cases: dict[tuple[str, _Address], "_Case"]
@@ -213,7 +214,7 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
             tally.sample = clue.lookup.copy()
             tally.scored += 1
             tally.score_sum += score
-            tally.examples.append(clue.name)
+            tally.examples = (*tally.examples[1 - SAMPLE_NAMES :], clue.name)
             if tally.weight >= name_weights.THRESHOLD:
                 key = clue.kind, device
                 if key not in self._cases:
@@ -239,7 +240,8 @@ class NameDetector(Stepwise[tuple[_Clue, float]]):
 def _is_new(tally: _Tally, domain: bytes) -> bool:
     if hash(domain) in tally.domains:
         return False
-    tally.domains = [*tally.domains[1 - _REMEMBERED_DOMAINS :], hash(domain)]
+    del tally.domains[: 1 - _REMEMBERED_DOMAINS]
+    tally.domains.append(hash(domain))
     return True
 
 

@@ -26,7 +26,7 @@ def census(meter: Meter, since_us: int) -> tuple[int, Iterator[Seen]]:
 
 
 def _describe(known: Records, owners: Records, offset_us: int) -> Iterator[Seen]:
-    bounds = (np.searchsorted(owners["mac"], known["mac"], side).tolist() for side in ("left", "right"))
+    bounds = (np.searchsorted(owners["mac"], known["mac"], side) for side in ("left", "right"))
     for device, start, end in zip(known, *bounds, strict=True):
         used = zip(owners["address"][start:end].tolist(), owners["last_us"][start:end].tolist(), strict=True)
         yield (
