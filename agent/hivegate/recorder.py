@@ -101,7 +101,7 @@ class Recorder:
                 for event in self._unheld.values():
                     recent.hold(self.database, event)
                 recent.expire(self.database, running_s, days, max_bytes)
-            more = sum(map(len, self._untallied)) == _SUMS_AT_ONCE
+            more = len(self._untallied[0]) + len(self._untallied[1]) == _SUMS_AT_ONCE
             self._unsaved, self._unheld, self._untallied = [], {}, ([], [])
             if more:
                 self._untallied = self.collector.activity.drain(_SUMS_AT_ONCE)

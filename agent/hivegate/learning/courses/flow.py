@@ -120,7 +120,7 @@ class FlowCourse(Course):
             columns=base.columns,
             classes=base.classes,
             thresholds=base.thresholds,
-            calibration=calibration / np.float32(255),
+            calibration=calibration.astype(np.float32) / np.float32(255),
             figures={},
         )
 
