@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-BENCHMARKS := agreement detection generated names lookups learning speed service memory federation fleet_size web training \
+BENCHMARKS := agreement detection generated cover names lookups learning speed service memory federation fleet_size web training \
 	commands tables choosing rpl deployed
 FUZZED := captures packets radio lookups host_names fleet bundles
 
