@@ -14,9 +14,24 @@ from numpy.typing import NDArray
 _NPZ_MAGIC = b"PK"
 
 
+class _Deflating(io.RawIOBase):
+    """Takes a file as it is written, so that it is never whole in memory."""
+
+    def __init__(self) -> None:
+        self._compressor, self._deflated = isal_zlib.compressobj(), io.BytesIO()
+
+    def write(self, data: Any) -> int:
+        self._deflated.write(self._compressor.compress(data))
+        return len(data)
+
+    def finish(self) -> bytes:
+        self._deflated.write(self._compressor.flush())
+        return self._deflated.getvalue()
+
+
 def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
-    return isal_zlib.compress(file.getbuffer())
+    np.savez(file := _Deflating(), allow_pickle=False, **arrays)
+    return file.finish()
 
 
 def unpack(data: bytes) -> Mapping[str, NDArray[Any]]:

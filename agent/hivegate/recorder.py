@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from hivegate.host import memory
 from hivegate.incidents.alerts import Alert
 from hivegate.learning.samples import Samples
 from hivegate.meter.census import census
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 MAX_INCIDENTS_HELD_AT_ONCE = 50
 """The samples of further incidents are only among the recent ones."""
-_SUMS_AT_ONCE = 8000
+_SUMS_AT_ONCE = 4000
 _log = logging.getLogger(__name__)
 
 
@@ -109,11 +110,13 @@ class Recorder:
     def save(self, precision_s: float, **facts: str) -> None:
         """Save the samples, the devices that were seen since the last time and their habits; and forget what is old."""
         self.save_samples()
+        memory.give_back()
         running_s = time.monotonic() - self._started_s
         with_habits = running_s - self._habits_s >= precision_s
         with self.database.writing():
             now_us = self._save_devices(precision_s, running_s)
             if with_habits:
+                memory.give_back()
                 self.database.sql.execute("INSERT OR REPLACE INTO habits VALUES (1, ?)", (self._sensor.habits.dump(),))
             for name, value in (facts | {"running_s": f"{running_s:.0f}"}).items():
                 self.database.set_fact(name, value)

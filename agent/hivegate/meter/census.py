@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hivegate import addresses
-from hivegate.compiled import SECOND, Records
+from hivegate.compiled import SECOND, Record, Records
 from hivegate.meter.meter import Meter
 from hivegate.text import mac_text, printable
 
+_DEVICES_AT_ONCE = 4096
 Seen: TypeAlias = tuple[str, str | None, bool, float, float, dict[str, float]]
 """MAC, name, whether it routes, first and last Unix time, and its addresses with the last time of each."""
 
@@ -19,10 +21,17 @@ def census(meter: Meter, since_us: int) -> tuple[int, Iterator[Seen]]:
     table, now_us, offset_us = meter.device_table, *meter.time_us
     known = table["devices"]
     chosen = (known["last_us"] >= max(since_us, 1)) & ~known["stranger"]
-    owners = table["owners"][table["owners"]["last_us"] > 0]
-    owners = owners[chosen[owners["device"]] & (known["mac"][owners["device"]] == owners["mac"])]
+    parts = np.array_split(np.flatnonzero(chosen), np.count_nonzero(chosen) // _DEVICES_AT_ONCE + 1)
+    return now_us, (seen for part in parts for seen in _describe(known[part], _owners(table, part), offset_us))
+
+
+def _owners(table: Record, places: NDArray[np.intp]) -> Records:
+    """The addresses of the devices in these places, in the order of their MACs."""
+    known, owners = table["devices"], table["owners"]
+    owners = owners[(owners["last_us"] > 0) & np.isin(owners["device"], places)]
+    owners = owners[known["mac"][owners["device"]] == owners["mac"]]
     owners = owners[owners["claimed"] | ~known["router"][owners["device"]]]
-    return now_us, _describe(known[chosen], owners[np.argsort(owners["mac"], kind="stable")], offset_us)
+    return owners[np.argsort(owners["mac"], kind="stable")]
 
 
 def _describe(known: Records, owners: Records, offset_us: int) -> Iterator[Seen]:
