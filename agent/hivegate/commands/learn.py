@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hivegate.commands.context import config_for, settings, state_folder
 from hivegate.daemon import schedule
+from hivegate.daemon.joined import keep_in_fleet
 from hivegate.daemon.notify import notify
 from hivegate.host import memory, places
 from hivegate.state.database import opened
@@ -53,7 +54,7 @@ def run_learner(*, state: Path | None, config: Path | None) -> None:
     read_settings, turn = partial(settings, config), threading.Lock()
     with opened(state, create=True) as database, ThreadPoolExecutor(1) as threads:
         notify("READY=1")
-        fleet = threads.submit(schedule.keep_in_fleet, state, read_settings, stopped, turn)
+        fleet = threads.submit(keep_in_fleet, state, read_settings, stopped, turn)
         try:
             learn_command = schedule.command("learn", state=state, config=config)
             schedule.keep_learning(database, read_settings, learn_command, stopped, turn)

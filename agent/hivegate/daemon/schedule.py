@@ -16,16 +16,14 @@ from pathlib import Path
 
 from hivegate.config import Config
 from hivegate.errors import InputError
-from hivegate.fleet.enrolment import membership_of
 from hivegate.host import capabilities
-from hivegate.state.database import Database, opened
+from hivegate.state.database import Database
 from hivegate.state.fingerprint import labels_fingerprint
 from hivegate_models import SHIPPED
 
 TICK_S = 10
 RESTART_S = 60
 _RETRY_S = 3600
-_JOIN_PERIOD_S = 2
 _LEARNED, _LEARNED_AT = "learned", "learned_s"
 _PR_SET_PDEATHSIG = 1
 _log = logging.getLogger(__name__)
@@ -119,25 +117,6 @@ def _run_until_stopped(learn: list[str], stopped: threading.Event) -> None:
                 process.terminate()
     if process.returncode and not stopped.is_set():
         _log.warning("A round of learning ended with status %d; it is tried again when due", process.returncode)
-
-
-def keep_in_fleet(state: Path, settings: Callable[[], Config], stopped: threading.Event, turn: threading.Lock) -> None:
-    """Take part in the fleet whenever the gateway has joined one. A fault sets `stopped`."""
-    try:
-        while not stopped.is_set():
-            try:
-                if membership := membership_of(state):
-                    from hivegate.fleet.attendance import attend
-
-                    with opened(state) as database:
-                        attend(database, membership, settings, turn, stopped)
-                else:
-                    stopped.wait(_JOIN_PERIOD_S)
-            except InputError as error:
-                _log.warning("The fleet has to wait: %s", error)
-                stopped.wait(RESTART_S)
-    finally:
-        stopped.set()
 
 
 class Companion:

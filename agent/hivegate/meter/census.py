@@ -31,7 +31,8 @@ def _owners(table: Record, places: NDArray[np.intp]) -> Records:
     owners = owners[(owners["last_us"] > 0) & np.isin(owners["device"], places)]
     owners = owners[known["mac"][owners["device"]] == owners["mac"]]
     owners = owners[owners["claimed"] | ~known["router"][owners["device"]]]
-    return owners[np.argsort(owners["mac"], kind="stable")]
+    ordered: Records = owners[np.argsort(owners["mac"], kind="stable")]
+    return ordered
 
 
 def _describe(known: Records, owners: Records, offset_us: int) -> Iterator[Seen]:

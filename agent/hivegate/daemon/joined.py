@@ -1,0 +1,34 @@
+"""The learner's thread for the fleet. The sensor does not import it, and so loads none of its keys or messages."""
+
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from hivegate.config import Config
+from hivegate.daemon.schedule import RESTART_S
+from hivegate.errors import InputError
+from hivegate.fleet.enrolment import membership_of
+from hivegate.state.database import opened
+
+_JOIN_PERIOD_S = 2
+_log = logging.getLogger(__name__)
+
+
+def keep_in_fleet(state: Path, settings: Callable[[], Config], stopped: threading.Event, turn: threading.Lock) -> None:
+    """Take part in the fleet whenever the gateway has joined one. A fault sets `stopped`."""
+    try:
+        while not stopped.is_set():
+            try:
+                if membership := membership_of(state):
+                    from hivegate.fleet.attendance import attend
+
+                    with opened(state) as database:
+                        attend(database, membership, settings, turn, stopped)
+                else:
+                    stopped.wait(_JOIN_PERIOD_S)
+            except InputError as error:
+                _log.warning("The fleet has to wait: %s", error)
+                stopped.wait(RESTART_S)
+    finally:
+        stopped.set()
