@@ -14,6 +14,7 @@ _ORDINARY_COUNTS = (
     "look-ups",
     "look-ups forwarded",
     "host entries evicted",
+    "senders deferred",
 )
 _log = logging.getLogger(__name__)
 
