@@ -17,7 +17,6 @@ from hivegate.meter.sampling import Sampler
 
 MAX_WAITING_ROWS = 20_000
 """Beyond it, samples are not taken until the waiting ones have been saved."""
-_NAMES_PER_READING = 400
 _PART_BYTES = 500_000
 
 
@@ -78,7 +77,7 @@ class Collector:
             rows, features = reading.rows.take(chosen), reading.features.take(chosen, axis=0)
             self._add(flow_samples(self._meter, rows, features, notable[chosen]))
         if len(reading.lookups):
-            self._add(name_samples(reading.lookups[:_NAMES_PER_READING]))
+            self._add(name_samples(reading.lookups))
 
     def _add(self, samples: Samples) -> None:
         self._waiting.append(samples)

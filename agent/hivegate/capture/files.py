@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import select
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -38,7 +39,7 @@ class CaptureFiles:
         self._captures = cast(list[Capture], [captures] if single else list(cast(Iterable[Capture], captures)))
         self._fault: InputError | None = None
         self._pipe: select.poll | None = None
-        self._due_s = 0.0
+        self._is_file, self._due_s = False, 0.0
         self.name = ""
         """The capture that is being read."""
         self.paths = [
@@ -58,7 +59,7 @@ class CaptureFiles:
     def more_is_at_hand(self) -> bool:
         """Whether the next chunk is worth waiting for. Packets from a pipe are held back for _PATIENCE_S at most."""
         if self._pipe is None:
-            return True
+            return self._is_file
         left_s = self._due_s - time.monotonic()
         if left_s > 0 and self._pipe.poll(1000 * left_s):
             return True
@@ -97,8 +98,20 @@ class CaptureFiles:
         else:
             self.name, stream = "the capture", BufferedReader(capture)  # type: ignore[arg-type]
             stack.callback(stream.detach)  # The caller's file stays open.
-        self._pipe = None if stream.seekable() else _watched(stream)
+        self._watch(stream)
         return gunzip.Gunzip(stream) if stream.peek(1).startswith(gunzip.FIRST_BYTE) else stream
+
+    def _watch(self, stream: BufferedIOBase) -> None:
+        self._pipe, self._is_file = None, False
+        with suppress(
+            OSError, AttributeError
+        ):  # A stream of the caller's may have no descriptor.
+            mode = os.fstat(stream.fileno()).st_mode
+            self._is_file = stat.S_ISREG(mode)
+            if stat.S_ISFIFO(mode):
+                self._pipe = select.poll()
+                self._pipe.register(stream, select.POLLIN)
+                fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def _parse(self, window: Window) -> Iterator[Chunk]:
         try:
@@ -116,11 +129,3 @@ class CaptureFiles:
                 self.fail("is empty or too short to be a capture; record it again, such as with `tcpdump -w`")
         except DamagedError as error:
             self.fail(f"is damaged at byte {window.position}: {error}; results stop there. `pcapfix` may repair it")
-
-
-def _watched(stream: BufferedIOBase) -> "select.poll":
-    pipe = select.poll()
-    with suppress(OSError):  # A socket has no such size, and a stream of the caller's may have no descriptor.
-        pipe.register(stream, select.POLLIN)
-        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return pipe

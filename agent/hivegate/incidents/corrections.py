@@ -15,10 +15,11 @@ from hivegate.incidents.kinds import FLOW_CLASSES
 
 Scores = NDArray[np.float32]
 
-_SCAN, _FLOOD, _BRUTEFORCE = map(FLOW_CLASSES.index, ("scan", "flood", "bruteforce"))
+_BENIGN, _SCAN, _FLOOD, _BRUTEFORCE = map(FLOW_CLASSES.index, ("benign", "scan", "flood", "bruteforce"))
 _CROWDED_FLOWS, _OTHERS_TO_ONE = 10, 8
 _RETURNING_FLOWS, _MANY_PORTS = 2.5, 4
-_ECHO_REQUESTS, _PINGS_PER_S = (8, 128), 50
+_ECHO_REQUESTS, _PINGS_PER_S = (8, 128), 75
+_TAUGHT_BENIGN = 0.98  # Only a label makes the network this sure of such rows, and a label has the last word.
 _JUNK_FLOWS, _SHORTEST_QUERY_BYTES = 60, 17
 
 
@@ -63,7 +64,7 @@ def _review(rows: Records, features: Records, scores: Scores, bystanders: NDArra
     count = 0
     for at in range(len(rows)):
         row, seen = rows[at], features[at]
-        if _is_plain_flood(row, seen):
+        if _is_plain_flood(row, seen) and scores[at, _BENIGN] < _TAUGHT_BENIGN:
             for column in range(scores.shape[1]):
                 scores[at, column] = column == _FLOOD
         elif _is_bystander(row, seen):

@@ -36,6 +36,7 @@ def _owners(table: Record, places: NDArray[np.intp]) -> Records:
 
 
 def _describe(known: Records, owners: Records, offset_us: int) -> Iterator[Seen]:
+    known = known[~known["stranger"]]  # One may have taken a place since it was chosen.
     bounds = (np.searchsorted(owners["mac"], known["mac"], side) for side in ("left", "right"))
     for device, start, end in zip(known, *bounds, strict=True):
         used = zip(owners["address"][start:end].tolist(), owners["last_us"][start:end].tolist(), strict=True)

@@ -31,6 +31,7 @@ LONGEST_PAUSE_US = 300 * SECOND
 """Between the rows of a flow that goes on."""
 ROWS_PER_READING = 3072
 _AHEAD = 16  # Packets are hashed this far ahead, so that their flows are in the cache when their turn comes.
+_PROOF_US = 2 * SECOND  # A client that goes on asking from one port for this long is no forgery of a moment.
 _ROOM = 4  # The most that one step appends to an output; one TCP segment may hold a few hundred look-ups.
 
 STATE = record(
@@ -169,7 +170,8 @@ def _note_message(state: Record, flow: Record, packet: Record, now_us: int) -> N
         return
     ends = (packet.dst, packet.src) if message.response else (packet.src, packet.dst)
     out = state.sampled[state.lookup_count]
-    if lookups.note(state.lookups, state.key, message, ends, flow.views.unproven, out, now_us):
+    unproven = flow.views.unproven and now_us - flow.started_us < _PROOF_US
+    if lookups.note(state.lookups, state.key, message, ends, unproven, out, now_us):
         state.lookup_count += 1
         out.time_us, out.offset_us, out.protocol, out.type = now_us, state.clock.offset_us, flow.protocol, message.type
         out.src_port, out.dst_port = packet.src_port, packet.dst_port

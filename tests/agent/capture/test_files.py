@@ -1,6 +1,7 @@
 import gzip
 import random
 import struct
+import tarfile
 from io import BytesIO, RawIOBase
 
 import pytest
@@ -88,3 +89,12 @@ def test_mutated_files_give_results_or_an_input_error(name):
         except InputError:
             outcomes.add(InputError)
     assert InputError in outcomes
+
+
+def test_a_member_of_a_tar_stream_is_read_though_it_can_neither_seek_nor_be_polled():
+    capture, member = pcap(port_scan()), tarfile.TarInfo("scan.pcap")
+    member.size = len(capture)
+    with tarfile.open(fileobj=(archive := BytesIO()), mode="w") as writer:
+        writer.addfile(member, BytesIO(capture))
+    with tarfile.open(fileobj=BytesIO(archive.getvalue()), mode="r|") as reader:
+        assert [alert["hivegate"]["kind"] for alert in hivegate.replay(reader.extractfile(reader.next()))] == ["scan"]

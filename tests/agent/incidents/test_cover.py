@@ -12,7 +12,7 @@ from craft import alerts_of
 from hivegate.incidents import register
 from hivegate_trainer.traffic import ATTACKS, EPOCH_S, Scene
 from hivegate_trainer.traffic.messages import dhcp, dns_query
-from hivegate_trainer.traffic.probes import OPEN, between, ping, send
+from hivegate_trainer.traffic.probes import OPEN, answer, between, ping, send
 from hivegate_trainer.traffic.table import UDP
 
 
@@ -30,6 +30,17 @@ def test_slow_attacks_alert_behind_a_flood(cover, ipv6, monkeypatch):
     covered = covers.Covered(1, 120, ipv6=ipv6).add(cover, 3000)
     found, false = covered.judge(hivegate.replay(BytesIO(covered.scene.pcap(covers.SNAP_BYTES))))
     assert (found, false) == (list(covered.attacks), [])
+
+
+def test_a_device_that_opens_its_one_socket_for_dns_just_after_a_flood_still_alerts():
+    scene = Scene(1)
+    ATTACKS["syn_flood"](scene, spoofed=True, start_s=0, count=3000, rate_per_s=3000, answered=0)
+    names = [f"{scene.rng.bytes(9).hex()}.biz" for _ in range(60)]
+    ends = between(scene, 5 + 6.0 * np.arange(len(names)), scene.lan.hosts(), scene.lan.router, 53, 4096)
+    asked = [dns_query(name) for name in names]
+    send(scene, ends, UDP, lead=asked)
+    answer(scene, ends, UDP, lead=[query[:2] + b"\x81\x83" + query[4:] for query in asked])
+    assert [alert["hivegate"]["kind"] for alert in alerts_of(scene.pcap())] == ["flood", "dga"]
 
 
 def test_a_device_keeps_its_name_through_a_crowd_of_forged_ones():
@@ -54,7 +65,7 @@ def queries(scene, ends):
 
 
 @pytest.mark.parametrize(
-    ("play", "rate_per_s", "floods"), [(pings, 100, True), (pings, 10, False), (junk, 100, True), (queries, 100, False)]
+    ("play", "rate_per_s", "floods"), [(pings, 100, True), (pings, 50, False), (junk, 100, True), (queries, 100, False)]
 )
 def test_the_slowest_floods_alert_within_three_seconds_and_their_honest_twins_do_not(play, rate_per_s, floods):
     scene = Scene(1)
