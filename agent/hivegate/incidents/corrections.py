@@ -18,7 +18,7 @@ Scores = NDArray[np.float32]
 _BENIGN, _SCAN, _FLOOD, _BRUTEFORCE = map(FLOW_CLASSES.index, ("benign", "scan", "flood", "bruteforce"))
 _CROWDED_FLOWS, _OTHERS_TO_ONE = 10, 8
 _RETURNING_FLOWS, _MANY_PORTS = 2.5, 4
-_ECHO_REQUESTS, _PINGS_PER_S = (8, 128), 75
+_ECHO_REQUESTS, _PINGS_PER_S = (8, 128), 60
 _TAUGHT_BENIGN = 0.98  # Only a label makes the network this sure of such rows, and a label has the last word.
 _JUNK_FLOWS, _SHORTEST_QUERY_BYTES = 60, 17
 
