@@ -103,9 +103,7 @@ class CaptureFiles:
 
     def _watch(self, stream: BufferedIOBase) -> None:
         self._pipe, self._is_file = None, False
-        with suppress(
-            OSError, AttributeError
-        ):  # A stream of the caller's may have no descriptor.
+        with suppress(OSError, AttributeError):  # A stream of the caller's may have no descriptor.
             mode = os.fstat(stream.fileno()).st_mode
             self._is_file = stat.S_ISREG(mode)
             if stat.S_ISFIFO(mode):
